@@ -12,15 +12,16 @@ from skpacbayes import NotRigorousWarning, PACBayesMLPClassifier, capacity, reci
 from . import common, tables
 
 # The noise of small batches, which the paper's full batches lack, adds KL for every weight.
-ANNEALED = {"batch_size": 500, "schedule": "cosine"}
+# The largest networks also end with less KL if their variances start low.
+ANNEALED = {"batch_size": 500, "schedule": "cosine", "learning_rate": 1e-3, "initial_variance": 0.1}
 # Hidden layers, what the saved run changes in the recipe, and the epochs of the library's own fit.
 ARCHITECTURES = {
     "T-600": ([600], {"max_epochs": 200}, "auto"),
     "T-1200": ([1200], {}, 12),
     "T-300x2": ([300, 300], {}, 12),
     "T-600x2": ([600, 600], {}, 12),
-    "T-1200x2": ([1200, 1200], ANNEALED | {"learning_rate": 3e-3}, 8),
-    "T-600x3": ([600, 600, 600], ANNEALED | {"learning_rate": 1e-3, "initial_variance": 0.1}, 10),
+    "T-1200x2": ([1200, 1200], ANNEALED, 8),
+    "T-600x3": ([600, 600, 600], ANNEALED, 10),
     "R-600": ([600], {"initial_variance": 0.01, "learning_rate": 2e-4}, 12),
 }
 XIN_VARIANTS = {
