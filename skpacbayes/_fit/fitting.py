@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.fingerprints import row_hashes
-from .._data.matrices import Matrix
+from .._data.matrices import Matrix, chunks
 from .._data.table import Table
 from .._model.encoding import Encoder
 from .._model.fitted import FittedModel
@@ -29,6 +29,17 @@ class Labelled(NamedTuple):
     def take(self, index: np.ndarray | slice) -> Labelled:
         subjects = None if self.subjects is None else self.subjects[index]
         return Labelled(self.rows[index], self.labels[index], subjects)
+
+    def divide(self, first: np.ndarray, second: np.ndarray) -> tuple[Labelled, Labelled]:
+        """Take two disjoint sets of rows. Dense ones overwrite `self.rows`, to spare a copy."""
+        if not isinstance(self.rows, np.ndarray):
+            return self.take(first), self.take(second)
+        index = np.concatenate([first, second])
+        for columns in chunks(self.rows.shape[1], len(index)):
+            self.rows[: len(index), columns] = self.rows[index, columns]
+        subjects = None if self.subjects is None else self.subjects[index]
+        both = Labelled(self.rows[: len(index)], self.labels[index], subjects)
+        return both.take(slice(len(first))), both.take(slice(len(first), None))
 
     def subject_weights(self) -> np.ndarray:
         """Return row weights that average 1, and count each subject once, as the bound does."""
@@ -125,7 +136,7 @@ def fit_model(learner: Learner, table: Table, y: np.ndarray, subjects: np.ndarra
         violations=violations,
         subjects=subjects,
     )
-    prior_rows = data.take(shuffle.split(n_prior)[0])
-    bound_rows = data.take(np.sort(bound_indices)) if n_aside else data
+    first, second = shuffle.split(n_prior)[0], np.sort(bound_indices)
+    prior_rows, bound_rows = data.divide(first, second) if n_aside else (data.take(first), data)
     del data
     return learner.learn(Split(encoder, prior_rows, bound_rows, shuffle.n_units - n_aside), record)

@@ -84,7 +84,7 @@ def check_memory(
         f"The {shape} network is too wide for its rows or votes. Lower hidden_layer_sizes or "
         "n_votes": n_activations * _BYTES_PER_ACTIVATION,
         f"X is encoded as {n_rows:,} rows of {sizes[0]:,} numbers. Use fewer rows, or a "
-        "preprocessor with a sparse output": n_cells * 8,
+        "preprocessor with a sparse output": n_cells * 4,
     }
     needed, limit, place = sum(needs.values()), memory_limit(), "this process"
     if device.type == "cuda" and needed <= limit:

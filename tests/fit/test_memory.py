@@ -7,6 +7,7 @@ from sklearn.exceptions import NotFittedError
 
 from skpacbayes import GeometricGrid
 from skpacbayes._fit import memory
+from skpacbayes._fit.fitting import Labelled
 
 from ..helpers import blobs, quick
 
@@ -71,3 +72,27 @@ def test_a_geometric_grid_takes_no_memory_however_fine(prior):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5e6  # one factor of e in this grid would take 8 TB
+
+
+@pytest.mark.parametrize("n_first", [0, 7000])
+def test_rows_are_divided_whole_and_without_a_copy(n_first):
+    rng = np.random.default_rng(0)
+    rows, order = rng.random((20_000, 301), dtype=np.float32), rng.permutation(20_000)
+    indices = order[:n_first], np.sort(order[8000:])  # some rows go to neither part
+    data = Labelled(rows.copy(), np.arange(20_000), -np.arange(20_000))
+    tracemalloc.start()
+    parts = data.divide(*indices)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < rows.nbytes / 4
+    for part, index in zip(parts, indices, strict=True):
+        for found, expected in zip(part, (rows[index], index, -index), strict=True):
+            np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("preprocessor", ["auto", None])
+def test_fit_does_not_overwrite_the_users_rows(preprocessor):
+    X, y = blobs()
+    given = X.astype(np.float32)
+    quick(preprocessor=preprocessor).fit(given, y)
+    np.testing.assert_array_equal(given, X.astype(np.float32))
