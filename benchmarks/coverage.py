@@ -25,7 +25,7 @@ from skpacbayes import (
     derandomize,
     operating_point,
 )
-from skpacbayes._data.reading import read_table
+from skpacbayes._nets.fitted.reading import read_table
 from skpacbayes.model_selection import NoSplit, bound_scorer
 from skpacbayes.risks import ClassError, Cost, GroupError
 

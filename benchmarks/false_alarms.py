@@ -10,12 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 from skpacbayes._checks import diagnostics
-from skpacbayes._checks.findings import Finding
+from skpacbayes._checks.diagnostics import Finding
 from skpacbayes._checks.freshness import plain_rows
 from skpacbayes._checks.training_traces import find_reused_exports, record_training_rows
 from skpacbayes._data.table import Table
-from skpacbayes._model.encoding import DenseEncoder
-from skpacbayes._model.identity import TrainingSet
+from skpacbayes._nets.fitted.encoding import DenseEncoder
+from skpacbayes._nets.fitted.identity import TrainingSet
 
 from . import common
 

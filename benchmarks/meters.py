@@ -37,7 +37,7 @@ def in_new_process(function, *args, **kwargs):
     can_fork = "forkserver" in multiprocessing.get_all_start_methods()
     context = multiprocessing.get_context("forkserver" if can_fork else "spawn")
     if can_fork:
-        context.set_forkserver_preload([f"{__package__}.common", "skpacbayes._classifier"])
+        context.set_forkserver_preload([f"{__package__}.common", "skpacbayes._nets.mlp_estimators"])
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *args, **kwargs).result()
 

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import bounds, capacity, datasets, risks
-from ._certificate import Certificate, JointCertificate, NotRigorousWarning
-from ._evidence import Evidence
-from ._gaussian_prior import GaussianPrior
-from ._grids import GeometricGrid
+from ._certify.evidence import Evidence
+from ._nets import parameters as _parameters
+from ._nets.parameters import GaussianPrior, GeometricGrid
+from ._show.certificate import Certificate, JointCertificate, NotRigorousWarning
 
 if TYPE_CHECKING:
     from . import features, model_selection, plots, recipes
     from ._certify.monitor import Monitor
-    from ._classifier import PACBayesMLPClassifier
-    from ._export.onnx_graph import to_onnx
-    from ._intervals import prediction_interval
-    from ._predictions import certify_predictions, certify_threshold
-    from ._regressor import PACBayesMLPRegressor
-    from ._torch_classifier import PACBayesTorchClassifier
-    from ._workflow import certify, derandomize, matches, operating_point
+    from ._certify.predictions import certify_predictions, certify_threshold
+    from ._certify.workflow import certify, matches, operating_point
+    from ._nets.export.derandomizing import derandomize
+    from ._nets.export.intervals import prediction_interval
+    from ._nets.export.onnx_graph import to_onnx
+    from ._nets.mlp_estimators import PACBayesMLPClassifier, PACBayesMLPRegressor
+    from ._nets.torch_classifier import PACBayesTorchClassifier
 
 __version__ = "0.3.0"
 
@@ -57,18 +58,24 @@ __all__ = [
 _SUBMODULES = ("features", "model_selection", "plots", "recipes")
 _HOMES = {
     "Monitor": "._certify.monitor",
-    "PACBayesMLPClassifier": "._classifier",
-    "PACBayesMLPRegressor": "._regressor",
-    "PACBayesTorchClassifier": "._torch_classifier",
-    "certify": "._workflow",
-    "certify_predictions": "._predictions",
-    "certify_threshold": "._predictions",
-    "derandomize": "._workflow",
-    "matches": "._workflow",
-    "operating_point": "._workflow",
-    "prediction_interval": "._intervals",
-    "to_onnx": "._export.onnx_graph",
+    "PACBayesMLPClassifier": "._nets.mlp_estimators",
+    "PACBayesMLPRegressor": "._nets.mlp_estimators",
+    "PACBayesTorchClassifier": "._nets.torch_classifier",
+    "certify": "._certify.workflow",
+    "certify_predictions": "._certify.predictions",
+    "certify_threshold": "._certify.predictions",
+    "derandomize": "._nets.export.derandomizing",
+    "matches": "._certify.workflow",
+    "operating_point": "._certify.workflow",
+    "prediction_interval": "._nets.export.intervals",
+    "to_onnx": "._nets.export.onnx_graph",
 }
+
+# Stored pickles name the modules in which their classes were written at the time.
+for _name in ("_certificate", "_classifier", "_evidence", "_regressor", "_torch_classifier"):
+    sys.modules[f"{__name__}.{_name}"] = sys.modules[__name__]
+for _name in ("_gaussian_prior", "_grids", "_recipe"):
+    sys.modules[f"{__name__}.{_name}"] = _parameters
 
 
 def __getattr__(name: str) -> Any:

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 from sklearn.model_selection import BaseCrossValidator
 
-from ._certificate import JointCertificate
+from ._certify.workflow import certify
+from ._certify.wrapped_model import NotTrainingSetError
 from ._data.sklearn_private import count_rows
-from ._model.identity import NotTrainingSetError
 from ._proof.budget import check_delta
-from ._workflow import certify
+from ._show.certificate import JointCertificate
 from .risks import RiskLike
 
 __all__ = ["NoSplit", "bound_scorer"]

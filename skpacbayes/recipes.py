@@ -9,10 +9,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from ._classifier import PACBayesMLPClassifier
-from ._grids import GeometricGrid
-from ._recipe import Recipe
-from ._torch_classifier import PACBayesTorchClassifier
+from ._nets.mlp_estimators import PACBayesMLPClassifier
+from ._nets.parameters import GeometricGrid, Recipe
+from ._nets.torch_classifier import PACBayesTorchClassifier
 
 __all__ = ["Recipe", "dziugaite_roy", "perez_ortiz", "xin"]
 

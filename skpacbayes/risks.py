@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from ._proof.error_rates import ClassError, Cost, GroupError, PredictionError
 from ._proof.losses import ErrorQuantile, Loss, MeanError, Tolerance
 from ._proof.metrics import F1, BalancedError, Gap, RocAuc
-from ._proof.risk import Risk as _Risk
+from ._proof.risk import Risk, Statement
+from ._proof.sample import Mean
 
 __all__ = [
     "F1",
@@ -21,14 +22,16 @@ __all__ = [
     "Gap",
     "GroupError",
     "Loss",
+    "Mean",
     "MeanError",
     "PredictionError",
+    "Risk",
     "RocAuc",
+    "Statement",
     "Tolerance",
 ]
 
-Risk = str | _Risk
-RiskLike = Risk | Sequence[Risk] | None
+RiskLike = str | Risk | Sequence[str | Risk] | None
 
 # Pickles name this module, wherever the classes are written.
 for _name in __all__:

@@ -10,24 +10,22 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from .._certificate import Certificate, JointCertificate
 from .._checks.freshness import check_fresh
-from .._checks.row_probes import acts_row_by_row, acts_row_by_row_in_equal_batches
-from .._data.estimators import Certifiable, nesting, parts
+from .._checks.steps import acts_row_by_row, acts_row_by_row_in_equal_batches
+from .._data.estimators import nesting, parts
 from .._data.fingerprints import data_fingerprint, digest, predictions_fingerprint
 from .._data.labels import read_labels, read_numbers
-from .._data.row_wise import on_copy
 from .._data.sklearn_private import count_rows
-from .._export.thresholds import Rule
-from .._model.provenance import recorded_settings
+from .._data.table import on_copy
 from .._proof.claims import Candidate, SampleClaim
 from .._proof.proofs import HoldoutProof
 from .._proof.risk import Output
 from .._proof.sample import Outcomes, Sample
-from .joining import issue, joined, state_claim
+from .._show.certificate import Certificate, JointCertificate
 from .outputs import found_sample, model_sample, predicted, read_scores
-from .request import Request
-from .scoring_models import for_fresh_rows
+from .request import Request, issue, joined, state_claim
+from .threshold_models import Rule
+from .wrapped_model import Certifiable, scoring_model
 
 FRESH = (
     "These rows are a fresh sample: they played no part in fitting, tuning or choosing the model, "
@@ -84,7 +82,7 @@ def ask(estimator: Any, X: Any, output: Output) -> Answer:
             "certify_predictions as y_score."
         )
     if output is Output.RANKING:
-        scoring = for_fresh_rows(estimator, X)
+        scoring = scoring_model(estimator, X)
         method, description = Rule(scoring.model).outputs, f"the scores of {scoring.description}"
     else:
         called = "predict" if output is Output.PREDICTIONS else "predict_proba"
@@ -167,7 +165,7 @@ def holdout_claim(
         assumptions=(*found.doubts, FRESH, ROW_WISE),
         violations=(*found.violations, *_violations(answers.values())),
         data_fingerprint=data_fingerprint(X, truth),
-        settings=recorded_settings(innermost) if isinstance(innermost, Certifiable) else None,
+        settings=innermost._settings if isinstance(innermost, Certifiable) else None,
     )
     if others:
         claim = with_baseline(claim, request.baseline, others, X, truth, request.subjects)

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._certificate import Certificate
 from .._data.alerts import warn
+from .._data.labels import factorize, folded, read_labels, read_numbers
 from .._data.subjects import check_indexes, known_subjects, read_subjects
-from .monitored_risk import MonitoredRisk, as_rows
+from .._proof.error_rates import (
+    ABSTAINED,
+    MONITORED_GROUPS,
+)
+from .._proof.risk import Output, Risk, risk_class
+from .._proof.sample import Grouping, Sample
+from .._show.certificate import Certificate, JointCertificate
+from .request import read_groups
 
 # Each bet is that the odds of a loss are this many times those at the bound, and has this weight.
 _ODDS = np.array([1.3, 2.1, 8.0])
@@ -19,6 +28,8 @@ _WEIGHTS = np.array([0.1, 0.85, 0.05])
 _HORIZON = 2500
 # A run in which no row counts is suspect once it has this many rows, and this many usual gaps.
 _LONG_RUN, _USUAL_GAPS = 500, 20
+# Flags are named as numbers where one of them is missing, which may differ from batch to batch.
+_FLAGS = {"True": "1", "False": "0"}
 
 
 class Monitor:
@@ -36,6 +47,8 @@ class Monitor:
         point, a ``Tolerance``, a ``MeanError``, an ``ErrorQuantile`` or a prediction interval. It
         may have neither a baseline nor weights.
     alpha : float, default=0.05
+    risk : Risk, optional
+        The `Loss`, or the subclass of your own, that was certified. A record cannot rebuild those.
 
     Attributes
     ----------
@@ -59,11 +72,13 @@ class Monitor:
     True
     """
 
-    def __init__(self, certificate: Certificate, alpha: float = 0.05) -> None:
-        MonitoredRisk.of(certificate)
+    def __init__(
+        self, certificate: Certificate, alpha: float = 0.05, *, risk: Risk | None = None
+    ) -> None:
+        MonitoredRisk.of(certificate, risk)
         if not (isinstance(alpha, int | float | np.floating) and 0 < alpha < 1):
             raise ValueError(f"alpha must be a number strictly between 0 and 1, got {alpha!r}.")
-        self.certificate, self.alpha = certificate, alpha
+        self.certificate, self.alpha, self.risk = certificate, alpha, risk
         self.alarm_at: int | None = None
         self.n_rows, self.p_value = 0, 1.0
         self.n_counted, self._log_wealth = 0, np.full(len(_ODDS), -np.inf)
@@ -72,7 +87,7 @@ class Monitor:
         self._old_subjects = np.zeros(0, np.uint64)  # as releases before 0.3 hashed them
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"risk": None, **state})
         if "_old_subjects" not in state:
             self._old_subjects = np.fromiter(state.get("_seen_subjects", ()), np.uint64)
             self._seen_subjects = set()
@@ -108,7 +123,7 @@ class Monitor:
             If a label is not among the certificate's, or if no row has counted for a long time.
         """
         check_indexes({"y_true": y_true, "y_pred": y_pred, "subjects": subjects, "groups": groups})
-        risk, y_true = MonitoredRisk.of(self.certificate), as_rows(y_true)
+        risk, y_true = MonitoredRisk.of(self.certificate, self.risk), as_rows(y_true)
         n, owners = len(y_true), self._new_subjects(as_rows(subjects), len(y_true))
         rows, losses, doubts = risk.losses(y_true, y_pred, owners, as_rows(groups))
         n_idle = 0 if len(losses) else self._n_idle_rows + n
@@ -147,7 +162,7 @@ class Monitor:
 
     def _bet(self, losses: np.ndarray) -> np.ndarray:
         """Return one over the wealth after each loss. docs/theory.md has the proof."""
-        bound = MonitoredRisk.of(self.certificate).bound
+        bound = MonitoredRisk.of(self.certificate, self.risk).bound
         growth = np.log1p(np.outer(losses, _ODDS - 1)) - np.log1p(bound * (_ODDS - 1))
         grown = np.cumsum(growth, axis=0)
         times = self.n_counted + np.arange(1.0, len(losses) + 1) + _HORIZON
@@ -164,3 +179,181 @@ class Monitor:
             f"<Monitor of {self.certificate.risk!r}: {state}; {self.n_counted:,} {counted}of "
             f"{self.n_rows:,} rows counted, p = {self.p_value:.2g}>"
         )
+
+
+def as_rows(values: Any) -> Any:
+    """Return one row's value as a list, and anything else as it is."""
+    return [values] if values is not None and np.ndim(values) == 0 else values
+
+
+def read_limits(given: Any, n_rows: int, name: str) -> np.ndarray:
+    """Read a lower and an upper limit for each row. One row may come as a pair."""
+    shape = np.shape(given)
+    if shape != (n_rows, 2) and (n_rows, shape) not in ((1, (2,)), (0, (0,))):
+        raise ValueError(
+            f"{name} needs a lower and an upper limit for each of {n_rows:,} rows, as the model "
+            f"from prediction_interval gives them; got the shape {shape}."
+        )
+    limits = read_numbers(np.ravel(given), 2 * n_rows, name).reshape(n_rows, 2)
+    if (limits[:, 0] > limits[:, 1]).any():
+        raise ValueError(f"{name} has a lower limit above its upper one. Are the columns swapped?")
+    return limits
+
+
+@dataclass(frozen=True)
+class MonitoredRisk:
+    """A certificate's claim as a limit on the mean of losses in [0, 1]."""
+
+    certificate: Certificate
+    definition: Mapping[str, Any]
+    risk: Risk
+
+    @classmethod
+    def of(cls, certificate: Certificate, own: Risk | None) -> MonitoredRisk:
+        if isinstance(certificate, JointCertificate):
+            raise TypeError(
+                "A Monitor watches one risk. Pass certificate[name], with one of "
+                f"{list(certificate)}."
+            )
+        if not isinstance(certificate, Certificate):
+            raise TypeError(f"A Monitor needs a Certificate, not a {type(certificate).__name__}.")
+        definition = certificate._definition
+        if definition.get("baseline") or "max_weight" in definition:
+            raise ValueError(
+                "A Monitor takes neither a baseline's predictions nor weights. Certify this risk "
+                "without them, and watch that certificate."
+            )
+        if own is None:
+            return cls(certificate, definition, risk_class(certificate).rebuild(certificate))
+        if not isinstance(own, Risk) or own.kind != definition["kind"]:
+            raise ValueError(f"risk must be the one that gave {certificate.risk!r}, not {own!r}.")
+        if type(own).limit is not Risk.limit or own.reads is not Output.PREDICTIONS:
+            raise ValueError("A Monitor watches one mean of a loss on the model's predictions.")
+        return cls(certificate, definition, own)
+
+    @property
+    def bound(self) -> float:
+        return risk_class(self.certificate).mean_limit(self.certificate)
+
+    def losses(
+        self, y_true: Any, y_pred: Any, subjects: np.ndarray | None, groups: Any
+    ) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        """Return the row at which each independent loss is known, the losses, and any doubts."""
+        doubts: list[str] = []
+        if y_true is None or y_pred is None:
+            raise ValueError("update needs both y_true and y_pred, and one of them is None.")
+        # A user's loss takes either, and its certificate lists the labels if it had any.
+        if self.risk.takes_classes and (self._listed_labels or not self.risk.takes_numbers):
+            sample, predicted = self._read_labels(y_true, as_rows(y_pred), doubts)
+        else:
+            sample, predicted = self._read_numbers(y_true, y_pred)
+        n = len(sample.truth)
+        sample = replace(sample, subjects=subjects, groups=self._read_groups(groups, n, doubts))
+        mean = self.risk.mean(sample)
+        rows = np.arange(n)[mean.rows]
+        counted = mean.counted(sample.truth[rows], predicted[rows])
+        # A ratio's rows that do not count lose the bound itself. A subject's mean over its counted
+        # rows alone would estimate another risk than the certificate's.
+        losses = np.where(counted, mean.loss(sample.truth[rows], predicted[rows]), self.bound)
+        # A term that is the bound throughout would move no bet.
+        matters = sample.terms(counted.astype(float), rows) > 0
+        # Subjects come in the order of their hashes: their rows' order could favour large ones.
+        known_at = rows if subjects is None else np.full(len(matters), n - 1)
+        return known_at[matters], sample.terms(losses, rows)[matters], doubts
+
+    def _read_numbers(self, y_true: Any, y_pred: Any) -> tuple[Sample, np.ndarray]:
+        truth = read_numbers(y_true, len(y_true), "y_true")
+        read = read_limits if self.risk.predicts_limits else read_numbers
+        return Sample(truth), read(as_rows(y_pred), len(truth), "y_pred")
+
+    def _read_labels(
+        self, y_true: Any, y_pred: Any, doubts: list[str]
+    ) -> tuple[Sample, np.ndarray]:
+        if len(y_true) != len(y_pred):
+            raise ValueError(f"y_true has {len(y_true)} labels, and y_pred has {len(y_pred)}.")
+        is_answer = np.ones(len(y_pred), dtype=bool)
+        if (abstain := self.definition.get("abstain")) is not None:
+            # That label may be of another type than the classes.
+            y_pred = np.asarray(y_pred, dtype=object)
+            is_answer = np.array([abstain not in {one} for one in y_pred.ravel().tolist()], bool)
+            y_pred = y_pred[is_answer]
+        true, true_codes = factorize(read_labels(y_true, len(y_true), "y_true"))
+        said, said_codes = factorize(read_labels(y_pred, len(y_pred), "y_pred"))
+        classes = list(dict.fromkeys([*self._known_labels, *said, *true]))
+        self._check_labels(true, said, classes, doubts)
+        position = {label: i for i, label in enumerate(classes)}
+        truth = np.array([position[label] for label in true], np.intp)[true_codes]
+        predicted = np.full(len(truth), ABSTAINED)
+        predicted[is_answer] = np.array([position[label] for label in said], np.intp)[said_codes]
+        return Sample(truth, classes, len(self._known_labels)), predicted
+
+    @property
+    def _listed_labels(self) -> list[Any]:
+        """All the labels, if the certificate lists them."""
+        return list(self.certificate.classes or self.definition.get("labels", ()))
+
+    @property
+    def _known_labels(self) -> list[Any]:
+        label = self.certificate.label
+        return self._listed_labels or ([] if label is None else [label])
+
+    def _check_labels(
+        self, true: list[Any], said: list[Any], classes: list[Any], doubts: list[str]
+    ) -> None:
+        """Refuse predictions that the model cannot have made, and doubt other unknown labels."""
+        listed = self._listed_labels
+        strange = [label for label in said if label not in listed]
+        if scores := [label for label in strange if isinstance(label, float) and label % 1]:
+            raise ValueError(
+                f"y_pred holds numbers such as {scores[0]:.6g}, which are no class labels. Pass "
+                "the output of predict, not scores or probabilities."
+            )
+        if len(types := {isinstance(label, str): label for label in classes}) > 1:
+            raise ValueError(f"The labels mix strings with another type: {list(types.values())}.")
+        # Labels that were found in one sample need not be all that the model can give.
+        is_complete = self.certificate.classes or not self.definition.get("found_labels")
+        spellings = set(map(folded, listed))
+        for label in strange if listed else ():
+            if is_complete or folded(label) in spellings:
+                raise ValueError(f"y_pred holds {label!r}, which is not among {listed[:20]}.")
+        for name, labels in (("y_true", true), ("y_pred", said)) if listed else ():
+            if unknown := [label for label in labels if label not in listed]:
+                doubts.append(
+                    f"{name} holds {unknown[:5]}, which the certificate does not know; it has "
+                    f"{listed[:20]}. Each counts as a class of its own, which may raise a false "
+                    "alarm or hide a true one."
+                )
+        doubts.extend(_twins(classes, len(self._known_labels)))
+
+    def _read_groups(self, groups: Any, n_rows: int, doubts: list[str]) -> dict[Any, Grouping]:
+        own = self.definition.get("group")
+        if (groups is None) != (own is None):
+            raise ValueError(
+                f"This certificate is about the group {own!r}, so pass each row's group as groups=."
+                if groups is None
+                else "This certificate is not about a group, so it takes no groups."
+            )
+        if own is None:
+            return {}
+        names, codes, _ = read_groups(groups, None, n_rows) if n_rows else ([], slice(0), None)
+        doubts.extend(_twins([own, *(n for n in names if n != own and folded(n) == folded(own))]))
+        is_own = np.array([_FLAGS.get(name, name) == _FLAGS.get(own, own) for name in names], int)
+        return {MONITORED_GROUPS: Grouping(["others", own], is_own[codes])}
+
+    def describe_idleness(self, n_rows: int, has_counted: bool) -> str:
+        """Say what has been missing from so many rows that none of them counted."""
+        source, wanted = self.risk.counted_rows(self.certificate)
+        return (
+            f"{source} has {'not' if has_counted else 'never'} held {wanted} in the last "
+            f"{n_rows:,} rows, so this monitor has tested nothing on them. Unless that is very "
+            "rare, check how it is spelled."
+        )
+
+
+def _twins(names: list[Any], n_known: int = 1) -> list[str]:
+    """Name the first of the new `names` that is spelled almost like an earlier one."""
+    first: dict[Any, Any] = {}
+    for i, name in enumerate(names):
+        if (twin := first.setdefault(folded(name), name)) != name and i >= n_known:
+            return [f"{twin!r} and {name!r} differ only in case, spaces or typing."]
+    return []

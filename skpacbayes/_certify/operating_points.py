@@ -10,22 +10,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._certificate import JointCertificate
-from .._checks.row_probes import acts_row_by_row
+from .._checks.steps import acts_row_by_row
 from .._checks.training_traces import record_training_rows
 from .._data.fingerprints import digest, predictions_fingerprint
-from .._data.row_wise import on_copy
-from .._data.table import take_rows
-from .._export.thresholds import Abstaining, Flagging
+from .._data.table import on_copy, take_rows
 from .._proof.claims import Candidate
 from .._proof.risk import Output
 from .._proof.thresholds import Scores, TradeOff
-from .bound_rows import BoundRows
+from .._show.certificate import JointCertificate
 from .holdout import MIXES_ROWS, check_model, holdout_claim
-from .joining import issue
-from .request import Request
-from .scoring_models import for_bound_rows, for_fresh_rows
-from .wrapped_model import WrappedModel
+from .request import Request, issue
+from .threshold_models import Abstaining, Flagging
+from .wrapped_model import WrappedModel, scoring_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +63,12 @@ class ModelTradeOff:
         positions: np.ndarray | slice = slice(None)
         if request.holdout:
             claim, _ = holdout_claim(estimator, X, y, request)
-            model, source = for_fresh_rows(estimator, X)
+            model, source = scoring_model(estimator, X)
             # Our own copy, which later fits of the user's estimator leave alone.
             model, rows = copy.deepcopy(model) if model is estimator else model, X
         else:
-            wrapped = WrappedModel.of(estimator)
-            scored = BoundRows.find(wrapped, X, y, request)
-            (model, source), claim = for_bound_rows(wrapped, scored.table), scored.claim
+            scored = WrappedModel.of(estimator).bound_rows(X, y, request)
+            (model, source), claim = scored.scoring_model(), scored.claim
             rows = take_rows(X, positions := scored.positions)
         label = abstain if kind == "error" else positive_label(pos_label, classes)
         rule = (

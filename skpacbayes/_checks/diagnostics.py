@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +16,63 @@ from sklearn.base import clone
 from sklearn.metrics import euclidean_distances
 
 from .. import bounds
-from .._data.hashing import combine, hash_rows
-from .._data.matrices import Matrix
+from .._data.alerts import warn
+from .._data.estimators import parts
+from .._data.rows import Matrix, combine, hash_rows
+from .._data.sklearn_private import GroupsConsumerMixin
 from .._data.table import Cells, Documents, Table
-from .findings import Finding
 
 MANY_COPIES = 3
 _ALARM_NATS = 16.0  # chance gives a log likelihood ratio this high less than once in a million
 _PASS_SUBJECTS = "If a person or device has several rows, pass subjects= to fit and certify."
+
+
+class Finding(NamedTuple):
+    """A sign that an assumption is broken."""
+
+    text: str
+    is_violation: bool  # or else only a doubt
+
+
+class Conditions(NamedTuple):
+    """The texts of findings, split by whether they void a certificate."""
+
+    doubts: tuple[str, ...]
+    violations: tuple[str, ...]
+
+
+def conditions(findings: Iterable[Finding]) -> Conditions:
+    """Warn of the doubts. Return them, as a certificate's assumptions, and its violations."""
+    findings = list(findings)
+    doubts = tuple(found.text for found in findings if not found.is_violation)
+    for doubt in doubts:
+        warn(doubt)
+    return Conditions(doubts, tuple(found.text for found in findings if found.is_violation))
+
+
+def dependence_findings(
+    estimator: Any,
+    rows: Matrix | None,
+    labels: np.ndarray,
+    subjects: np.ndarray | None,
+    seen: np.ndarray | None = None,
+) -> Iterator[Finding]:
+    """Look for copied rows, runs of similar rows, and groups that were not passed as subjects.
+
+    `rows` is None if X is no table. For a fresh sample, `seen` hashes the training rows.
+    """
+    copied = [] if rows is None else list(find_copied_rows(rows, labels, subjects, seen))
+    yield from copied
+    if subjects is not None:
+        return
+    if any(isinstance(part, GroupsConsumerMixin) for part in parts(estimator)):
+        yield Finding(
+            "The model's splitter keeps groups of rows together, so those depend on each other. "
+            "Pass the groups as subjects= too, even if each has one row here.",
+            is_violation=True,
+        )
+    elif rows is not None and not copied:
+        yield from find_runs(rows, labels)
 
 
 def _is_above_chance(share: float, chance: float, n: float) -> bool:

@@ -5,26 +5,20 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import joblib
 import numpy as np
 from sklearn.preprocessing import TargetEncoder
 
-from .._data.estimators import Certifiable, parts
+from .._data.estimators import parts
 from .._data.labels import coarse_labels, encode_labels, read_labels, read_numbers
-from .._data.matrices import Matrix
-from .._data.row_wise import is_dataset, on_copy
+from .._data.rows import Matrix
 from .._data.sklearn_private import count_rows
 from .._data.subjects import known_subjects, read_subjects
-from .._data.table import Cells, Table
-from .dependence import dependence_findings
-from .diagnostics import is_same_shuffle
-from .findings import Conditions, Finding, conditions
+from .._data.table import Cells, Table, is_dataset, on_copy
+from .diagnostics import Conditions, Finding, conditions, dependence_findings, is_same_shuffle
 from .training_traces import FAULTS, share_in_exports, training_subjects
-
-if TYPE_CHECKING:
-    from .._model.fitted import FittedModel
 
 
 class _RecordingPredictor:
@@ -84,7 +78,7 @@ def _labels(estimator: Any, y: np.ndarray) -> np.ndarray:
 
 
 def _share_in_model(
-    estimator: Any, model: FittedModel, rows: Matrix, y: np.ndarray, labels: np.ndarray
+    estimator: Any, model: Any, rows: Matrix, y: np.ndarray, labels: np.ndarray
 ) -> float:
     """Return the share of rows that one of our models was fitted on, if too high for chance."""
     own, classes = model.training_set, model.predictor.classes
@@ -131,7 +125,7 @@ def _ranks(values: np.ndarray | Cells) -> np.ndarray:
 def _received(estimator: Any, X: Any) -> list[tuple[Any, Table]]:
     """Return each of our estimators within `estimator`, and what X has become on the way to it."""
     ours = [
-        one for one in parts(estimator) if isinstance(one, Certifiable) and "_model" in vars(one)
+        one for one in parts(estimator) if hasattr(one, "_bound_rows") and "_model" in vars(one)
     ]
     if not ours:
         return []

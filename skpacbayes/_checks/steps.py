@@ -1,4 +1,4 @@
-"""Tell which fitted transformers owe nothing to the rows that they were fitted on.
+"""Tell which fitted transformers owe nothing to their rows, and which treat each row on its own.
 
 Only exact types on the lists below are trusted: a subclass may do anything, and scikit-learn's
 tags do not say which steps are stateless.
@@ -6,9 +6,12 @@ tags do not say which steps are stateless.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from scipy import sparse
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.feature_extraction import FeatureHasher
@@ -17,6 +20,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import AdditiveChi2Sampler
 from sklearn.pipeline import FeatureUnion, Pipeline
+
+from .._data.table import on_copy, take_rows
 
 _STATELESS = (
     preprocessing.Binarizer,
@@ -132,3 +137,68 @@ class StepAudit:
     def _visit_branches(self, branches: list[tuple[str, Any]], cancels: bool) -> bool:
         verdicts = [self._visit(name, step, cancels) for name, step in branches]
         return cancels and all(verdicts)
+
+
+def _probed_rows(n_rows: int) -> np.ndarray:
+    return np.unique(np.linspace(0, n_rows - 1, 64).astype(np.intp))
+
+
+def acts_row_by_row(method: Callable[[Any], Any], X: Any, n_rows: int, output: Any = None) -> bool:
+    """Probe whether `method` gives a row the same output in other batches.
+
+    `output` is method(X), if that is at hand.
+    """
+    sample = _probed_rows(n_rows)
+    expected = _dense(take_rows(on_copy(method, X) if output is None else output, sample))
+    positions = np.arange(len(sample))
+    # A row from each class, if these are predictions, as a constant answer could pass otherwise.
+    firsts = np.unique(expected.astype(str), return_index=True)[1] if expected.ndim == 1 else [0]
+    probes: list[Any] = [positions[::-1], positions[-3:], *([first] for first in firsts[:8])]
+    try:
+        with np.errstate(all="ignore"):
+            found = [_dense(on_copy(method, take_rows(X, sample[probe]))) for probe in probes]
+    except (ValueError, IndexError):
+        return False
+    return all(_same(expected, probe, rows) for probe, rows in zip(probes, found, strict=True))
+
+
+def acts_row_by_row_in_equal_batches(predict: Callable[[Any], Any], X: Any, n_rows: int) -> bool:
+    """Probe as `acts_row_by_row` does, but in batches of one shape, which round a row alike."""
+    sample = _probed_rows(n_rows)
+    expected = np.asarray(on_copy(predict, take_rows(X, sample)))
+    for first in np.unique(expected.astype(str), return_index=True, axis=0)[1][:8]:
+        for stays in (sample == sample[first], np.arange(len(sample)) % 2 == first % 2):
+            found = on_copy(predict, take_rows(X, np.where(stays, sample, sample[first])))
+            if not np.array_equal(np.asarray(found)[stays], expected[stays]):
+                return False
+    return True
+
+
+def _dense(rows: Any) -> np.ndarray:
+    return rows.toarray() if sparse.issparse(rows) else np.asarray(rows)
+
+
+def _same(expected: np.ndarray, probe: Any, found: np.ndarray) -> bool:
+    """Tell whether `found` equals the rows of `expected` at `probe`, up to rounding."""
+    if found.shape != expected[probe].shape:
+        return False
+    if expected.dtype.kind != "f" or found.dtype.kind != "f":
+        if expected.dtype == object and expected.ndim == 2:
+            return all(
+                _same(_as_floats_or_text(a), probe, _as_floats_or_text(b))
+                for a, b in zip(expected.T, found.T, strict=True)
+            )
+        return bool((expected[probe].astype(str) == found.astype(str)).all()) or np.array_equal(
+            expected[probe], found
+        )
+    # Each column has its own scale; the floor lets pass a column that is all rounding error.
+    sizes = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).mean(0)
+    tolerance = 1e-4 * sizes + 10 * np.finfo(found.dtype).eps * sizes.max()
+    return bool(np.isclose(found, expected[probe], 1e-5, tolerance, equal_nan=True).all())
+
+
+def _as_floats_or_text(column: np.ndarray) -> np.ndarray:
+    try:
+        return column.astype(np.float64)
+    except (TypeError, ValueError):
+        return column.astype(str)

@@ -9,24 +9,18 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .._data.estimators import nesting, parts
 from .._data.fingerprints import data_fingerprint, row_hashes
-from .._data.hashing import mix
-from .._data.matrices import chunks
-from .._data.row_wise import on_copy
+from .._data.rows import chunks, mix
 from .._data.sklearn_private import count_rows
 from .._data.subjects import known_subjects
-from .._data.table import is_from, take_rows
-from .diagnostics import repeats_training_rows
-from .findings import Finding
-
-if TYPE_CHECKING:
-    from .._certify.wrapped_model import WrappedModel
+from .._data.table import is_from, on_copy, take_rows
+from .diagnostics import Finding, repeats_training_rows
 
 # Stored models have attributes of these names.
 FAULTS, SUBJECTS = "_training_faults", "training_subjects_"
@@ -39,9 +33,9 @@ _STEPS = "_steps_before_training_rows"
 _VALUES_PER_ROW = 16  # that a short hash can take; so one other row in 16 has a training row's
 
 
-def record_origin(export: Any, wrapped: WrappedModel) -> None:
+def record_origin(export: Any, wrapped: Any, start: list[Any]) -> None:
     """Make an export remember what `fit` saw, and what the exports that it started from saw."""
-    model, start = wrapped.model, wrapped.given
+    model = wrapped.inner._model
     cells = model.training_set.cell_hashes
     subjects = _recorded(start, SUBJECTS) + ([] if model.subjects is None else [model.subjects])
     # `fit` hashed its rows behind the Pipeline's steps, so others must be hashed there too.
@@ -51,7 +45,7 @@ def record_origin(export: Any, wrapped: WrappedModel) -> None:
         _EARLIER_ROWS: _known_rows(start),
         _STEPS: [chain for chain in (steps, *_known_steps(start)) if chain],
         SUBJECTS: np.unique(np.concatenate(subjects)) if subjects else (),
-        FAULTS: vars(wrapped.classifier).get(FAULTS, ()),
+        FAULTS: vars(wrapped.inner).get(FAULTS, ()),
     }
     for keeper in _keepers(export):
         vars(keeper).update({name: trace for name, trace in traces.items() if len(trace)})

@@ -4,24 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from types import FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .sklearn_private import BaseSearchCV
-
-if TYPE_CHECKING:
-    from .._model.fitted import FittedModel
-
-
-class Certifiable:
-    """Marks the package's estimators, so that they are recognised without loading torch."""
-
-    _model: FittedModel
-    predict: Any
-    takes_shaped_rows = False  # such as images, which are flattened on the way in
 
 
 def nesting(estimator: Any) -> Iterator[Any]:

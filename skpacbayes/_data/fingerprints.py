@@ -19,11 +19,9 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.base import BaseEstimator
 
-from .hashing import combine, counters, mix
-from .matrices import chunks
-from .row_wise import is_dataset, on_copy
+from .rows import chunks, combine, counters, mix
 from .sklearn_private import BaseSearchCV
-from .table import Cells, Table, is_from, take_rows
+from .table import Cells, Table, is_dataset, is_from, on_copy, take_rows
 
 _N_DIRECTIONS = 8
 _SCORED_ROWS = 256

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from .._certificate import IID_ASSUMPTIONS, Certificate, JointCertificate
 from . import rules
 from .budget import HALVES, Budget
 from .error_rates import Error
 from .proofs import HoldoutProof, PairedProof, Proof
+from .record import IID_ASSUMPTIONS, Record
 from .risk import Output, Risk, Statement, TooFewRowsError, all_recordable
 from .rules import LOWER, Limit
 from .sample import Outcomes, Sample
@@ -48,9 +48,10 @@ def targets_of(risks: Sequence[Risk], sample: Sample) -> list[Target]:
     """Split δ between the risks first, as the number of one's members depends on the sample."""
     for risk in risks:
         if not (risk.takes_numbers if sample.classes is None else risk.takes_classes):
-            kinds = ("numbers", "class labels")[:: 1 if sample.classes is None else -1]
+            found = "numbers" if sample.classes is None else "class labels"
+            wanted = "class labels" if sample.classes is None else "numbers"
             raise ValueError(
-                f"{type(risk).__name__} is a risk for {kinds[1]}, and these are {kinds[0]}."
+                f"{type(risk).__name__} is a risk for {wanted}, and these are {found}."
             )
     targets = [
         Target(member, 1 / len(risks) / len(members))
@@ -77,11 +78,11 @@ class Claim:
     data_fingerprint: str | None = None
     settings: Mapping[str, Any] | None = None
 
-    def certificate(
+    def record(
         self, risk: Risk, statement: Statement, limit: Limit, share: float = 1.0, **fields: Any
-    ) -> Certificate:
+    ) -> Record:
         figures, is_weighted = limit.figures, "max_weight" in statement.details
-        return Certificate(
+        return Record(
             bound=figures.bound,
             delta=self.delta * share,
             risk=statement.name,
@@ -157,27 +158,27 @@ class SampleClaim(Claim):
         """Return the one whose worst bound is lowest. Each has its share, so any is sound."""
         return min(candidates, key=self.worst_first)
 
-    def issue(
+    def records(
         self,
         candidates: Mapping[Output, Candidate],
         *,
         limits: Sequence[Limit] | None = None,
         prior: Candidate | None = None,
         **fingerprints: str | None,
-    ) -> Certificate | JointCertificate:
+    ) -> list[Record]:
         """Certify each risk for the candidate that gives what it reads.
 
         `limits` are for bounds that a choice has proved already. `prior` is for comparison, and
         outside the ledger.
         """
-        certificates = []
+        records = []
         for i, target in enumerate(self.targets):
             risk, candidate = target.risk, candidates[target.risk.reads]
             is_plain = risk.reads is Output.PREDICTIONS and not self.baseline
             other = self.bound(target, prior) if prior and is_plain else math.inf
             is_error = is_plain and risk == Error() and self.sample.weights is None
-            certificates.append(
-                self.certificate(
+            records.append(
+                self.record(
                     risk,
                     self._statement(risk),
                     limits[i] if limits else self.limit(target, candidate),
@@ -189,7 +190,7 @@ class SampleClaim(Claim):
                     **fingerprints,
                 )
             )
-        return JointCertificate(certificates, self.delta) if self.joint else certificates[0]
+        return records
 
     def _statement(self, risk: Risk) -> Statement:
         sample, found = self.sample, risk.statement(self.sample)

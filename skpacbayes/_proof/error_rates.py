@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .risk import Risk, Statement, all_recordable, recordable
+from .record import Record
+from .risk import Risk, Statement, all_recordable, recordable, recorded
 from .sample import Mean, Sample
 
 Groups = str | int | ArrayLike | Callable[[Any], ArrayLike]
@@ -30,12 +31,18 @@ def spelled(label: Any, sample: Sample) -> Any:
 @dataclass(frozen=True)
 class Error(Risk):
     kind = "error"
+    quantity = "error"
+    headlines_metric = False
 
     def statement(self, sample: Sample) -> Statement:
         return Statement("error", "the share of new rows that the model gets wrong", "accuracy")
 
     def mean(self, sample: Sample) -> Mean:
         return Mean()
+
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return cls()
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,7 @@ class ClassError(Risk):
 
     label: Hashable = None
     kind = "class_error"
+    quantity, compared = "error", "recall"
     verb = "missed"
 
     def members(self, sample: Sample) -> Sequence[Risk]:
@@ -65,6 +73,13 @@ class ClassError(Risk):
     def mean(self, sample: Sample) -> Mean:
         position = sample.position(self.label)
         return Mean(rows=np.flatnonzero(sample.truth == position), true_class=position)
+
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return cls(recorded(record.label, "class"))
+
+    def counted_rows(self, record: Record) -> tuple[str, str]:
+        return "y_true", repr(self.label)
 
 
 @dataclass(frozen=True)
@@ -81,6 +96,7 @@ class PredictionError(Risk):
 
     label: Hashable = None
     kind = "prediction_error"
+    quantity, compared = "error", "precision"
     is_linear = False
 
     def members(self, sample: Sample) -> Sequence[Risk]:
@@ -97,6 +113,13 @@ class PredictionError(Risk):
     def mean(self, sample: Sample) -> Mean:
         position = sample.position(self.label)
         return Mean(among=lambda _, predicted: predicted == position)
+
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return cls(recorded(record.label, "class"))
+
+    def counted_rows(self, record: Record) -> tuple[str, str]:
+        return "y_pred", repr(self.label)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,11 +145,16 @@ class GroupError(Risk):
         return [ErrorInGroup(self, code) for code in range(len(sample.groups[self].names))]
 
 
+MONITORED_GROUPS = GroupError("groups")  # in which a certificate's own group has the code 1
+
+
 @dataclass(frozen=True)
 class ErrorInGroup(Risk):
     grouping: GroupError
     code: int
     kind = "group_error"
+    quantity = compared = "error"
+    headlines_metric = False
 
     def statement(self, sample: Sample) -> Statement:
         names, _, column = sample.groups[self.grouping]
@@ -141,6 +169,17 @@ class ErrorInGroup(Risk):
 
     def mean(self, sample: Sample) -> Mean:
         return Mean(rows=np.flatnonzero(sample.groups[self.grouping].codes == self.code))
+
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return cls(MONITORED_GROUPS, 1)
+
+    def counted_rows(self, record: Record) -> tuple[str, str]:
+        return "groups", repr(record._definition["group"])
+
+    @classmethod
+    def scope(cls, record: Record) -> str:
+        return f" in the group {record._definition['group']!r}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +200,7 @@ class Cost(Risk):
     labels: Sequence[Hashable] | None = None
     name: str = "cost"
     kind = "cost"
+    quantity = "cost"
     is_share = False
 
     def __post_init__(self) -> None:
@@ -213,6 +253,16 @@ class Cost(Risk):
             high=float(matrix.max()),
         )
 
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        what = "cost matrix and its classes"
+        return cls(recorded(record.costs, what), recorded(record.classes, what))
+
+    @classmethod
+    def mean_limit(cls, record: Record) -> float:
+        costs = np.array(record.costs)  # as format 2 has no range
+        return float((record.bound - costs.min()) / np.ptp(costs))
+
 
 # The risks of operating points.
 
@@ -235,6 +285,13 @@ class FalseAlarm(Risk):
         others = np.flatnonzero(sample.truth != position)
         return Mean(lambda _, predicted: predicted == position, others)
 
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return cls(recorded(record.label, "class"))
+
+    def counted_rows(self, record: Record) -> tuple[str, str]:
+        return "y_true", f"a label other than {self.label!r}"
+
 
 ABSTAINED = -1  # in place of a predicted class
 
@@ -243,6 +300,7 @@ ABSTAINED = -1  # in place of a predicted class
 class AnsweredError(Risk):
     abstain: Any
     kind = "answered_error"
+    quantity = "error"
     is_linear = False
 
     def statement(self, sample: Sample) -> Statement:
@@ -252,6 +310,17 @@ class AnsweredError(Risk):
 
     def mean(self, sample: Sample) -> Mean:
         return Mean(among=lambda _, predicted: predicted != ABSTAINED)
+
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return cls(recorded(record._definition.get("abstain"), "abstain label"))
+
+    def counted_rows(self, record: Record) -> tuple[str, str]:
+        return "y_pred", "an answer"
+
+    @classmethod
+    def scope(cls, record: Record) -> str:
+        return " on the rows that are answered"
 
 
 @dataclass(frozen=True)
@@ -266,6 +335,10 @@ class Abstention(Risk):
 
     def mean(self, sample: Sample) -> Mean:
         return Mean(lambda _, predicted: predicted == ABSTAINED)
+
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return cls(recorded(record._definition.get("abstain"), "abstain label"))
 
 
 def _label_field(label: Any) -> dict[str, Any]:

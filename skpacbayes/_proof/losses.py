@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context, Decimal
 from numbers import Real
@@ -16,7 +16,8 @@ from numpy.typing import ArrayLike
 from . import rules
 from .budget import Budget
 from .proofs import Proof
-from .risk import Output, Risk, Statement, TooFewRowsError
+from .record import Record
+from .risk import Output, Printed, Risk, Statement, TooFewRowsError
 from .rules import UPPER, Limit
 from .sample import Mean, Sample
 
@@ -58,6 +59,7 @@ class Tolerance(RegressionRisk):
     atol: float = 0
     rtol: float = 0
     kind = "tolerance"
+    compared = "the share within the tolerance"
     verb = "beyond the tolerance"
 
     def __post_init__(self) -> None:
@@ -77,6 +79,14 @@ class Tolerance(RegressionRisk):
     def mean(self, sample: Sample) -> Mean:
         return Mean(lambda y, said: ~(np.abs(said - y) <= self.atol + self.rtol * np.abs(y)))
 
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return cls(record._definition["atol"], record._definition["rtol"])
+
+    @classmethod
+    def conclusion(cls, record: Record, printed: Printed) -> str:
+        return f"at least {printed.floor} of new predictions are within the tolerance"
+
 
 @dataclass(frozen=True)
 class MeanError(RegressionRisk):
@@ -94,6 +104,7 @@ class MeanError(RegressionRisk):
     cap: float
     squared: bool = False
     kind = "mean_error"
+    quantity, compared = "error", "mean error"
     is_share = False
 
     def __post_init__(self) -> None:
@@ -119,6 +130,14 @@ class MeanError(RegressionRisk):
             lambda y, said: np.fmin(np.abs(said - y) / self.cap, 1) ** power, high=self._high
         )
 
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return cls(record._definition["cap"], record._definition["squared"])
+
+    @classmethod
+    def units(cls, record: Record) -> Hashable:
+        return super().units(record) if record._definition["squared"] else "y"
+
 
 @dataclass(frozen=True)
 class ErrorQuantile(RegressionRisk):
@@ -133,6 +152,8 @@ class ErrorQuantile(RegressionRisk):
 
     share: float = 0.9
     kind = "error_quantile"
+    quantity, compared = "distance", "the error's quantile"
+    has_monte_carlo_slack = False
     is_share = is_linear = False
 
     def __post_init__(self) -> None:
@@ -202,6 +223,31 @@ class ErrorQuantile(RegressionRisk):
         distance = self._measured(proof, self._distances(proof))
         units = f"{proof.sample.n:,} {proof.sample.unit or 'row'}s"
         return f"{self._percent} within {distance:.4g}, on {units}"
+
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return Tolerance(record.bound)
+
+    @classmethod
+    def mean_limit(cls, record: Record) -> float:
+        return 1 - record._definition["share"]
+
+    @classmethod
+    def headline(cls, record: Record, printed: Printed) -> str:
+        share = (100 * Decimal(repr(record._definition["share"]))).normalize()
+        return f"{share:f}% of new predictions are within ±{printed.limit}"
+
+    @classmethod
+    def conclusion(cls, record: Record, printed: Printed) -> str:
+        return f"at least {cls.headline(record, printed)} of the truth"
+
+    @classmethod
+    def units(cls, record: Record) -> Hashable:
+        return "y"
+
+    @classmethod
+    def band(cls, record: Record, predicted: np.ndarray) -> np.ndarray:
+        return predicted[:, None] + np.array([-record.bound, record.bound])
 
 
 @dataclass(frozen=True, eq=False)
@@ -290,3 +336,36 @@ class Loss(Risk):
                 "widened to fit these rows proves nothing."
             )
         return np.asarray((values - self.low) / (self.high - self.low))
+
+
+@dataclass(frozen=True)
+class OutsideInterval(RegressionRisk):
+    """The share of rows whose y is outside the two limits that a model predicts."""
+
+    coverage: float
+    kind = "interval"
+    predicts_limits = True
+    verb = "outside their interval"
+
+    def statement(self, sample: Sample) -> Statement:
+        return Statement(
+            "outside_interval",
+            "the share of new rows whose y lies outside the predicted interval",
+            "coverage",
+            details={"coverage": self.coverage},
+        )
+
+    def mean(self, sample: Sample) -> Mean:
+        return Mean(lambda y, limits: ~((limits[:, 0] <= y) & (y <= limits[:, 1])))
+
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return cls(record._definition["coverage"])
+
+    @classmethod
+    def conclusion(cls, record: Record, printed: Printed) -> str:
+        return f"at least {printed.floor} of new values lie within their predicted limits"
+
+    @classmethod
+    def band(cls, record: Record, predicted: np.ndarray) -> np.ndarray:
+        return predicted

@@ -13,7 +13,8 @@ from . import ranking, rules, strata
 from .budget import HALVES, Budget
 from .error_rates import ClassError, Groups, group_assumptions, spelled
 from .proofs import HoldoutProof, Proof
-from .risk import Output, Risk, Statement, recordable
+from .record import Record
+from .risk import Output, Printed, Risk, Statement, recordable
 from .rules import UPPER, Limit
 from .sample import Mean, Sample, total
 
@@ -41,6 +42,7 @@ class BalancedError(Risk):
 
     shares: Mapping[Hashable, float] | None = None
     kind = "balanced_error"
+    quantity, compared = "error", "balanced error"
 
     def __post_init__(self) -> None:
         if self.shares is None:
@@ -105,6 +107,11 @@ class BalancedError(Risk):
             [f"in class {label!r}, {ClassError(label).observed(proof)}" for label in labels]
         )
 
+    @classmethod
+    def scope(cls, record: Record) -> str:
+        has_shares = record._definition["metric"] == "accuracy"
+        return " at the stated shares of the classes" if has_shares else ""
+
 
 @dataclass(frozen=True)
 class F1(Risk):
@@ -120,6 +127,7 @@ class F1(Risk):
 
     pos_label: Hashable = 1
     kind = "f1"
+    compared = "F1"
     verb = "true or predicted positives wrong"
     is_linear = False
 
@@ -152,6 +160,7 @@ class RocAuc(Risk):
 
     pos_label: Hashable = None
     kind = "roc_auc"
+    compared = "AUC"
     is_linear = False
 
     @property
@@ -180,7 +189,8 @@ class RocAuc(Risk):
             found = Limit.spending(rules.trivial, budget)
         else:
             scores = scores if scores.ndim == 1 else scores[:, position]
-            pairs = ranking.ranking_figures(*(scores[is_positive], scores[~is_positive])[::side])
+            ranked_high = is_positive if side == UPPER else ~is_positive
+            pairs = ranking.ranking_figures(scores[ranked_high], scores[~ranked_high])
             found = Limit.spending(rules.ranked_pairs, budget, pairs=pairs)
         return found if side == UPPER else found.then(rules.complement)
 
@@ -211,6 +221,12 @@ class Gap(Risk):
     rate: str = "error"
     pos_label: Hashable = 1
     kind = "gap"
+    quantity, compared = "gap", "the gap between groups"
+    has_monte_carlo_slack = False
+    caution = (
+        "A bound on a gap is an upper limit, so a high one does not show that the groups differ. A "
+        "low one does not make the model good: a model that fails every group alike has no gap."
+    )
     is_linear = False
 
     def __post_init__(self) -> None:
@@ -267,6 +283,15 @@ class Gap(Risk):
         rates = (f"{proof.measure(m):.1%} of {n:,} rows" if n else "no rows" for m, n in sizes)
         names = sample.groups[self].names
         return _few([f"{rate} in {name!r}" for rate, name in zip(rates, names, strict=True)])
+
+    @classmethod
+    def scope(cls, record: Record) -> str:
+        return ""
+
+    @classmethod
+    def conclusion(cls, record: Record, printed: Printed) -> str:
+        rate = record._definition["rate"].replace("_", " ") + " rate" + super().scope(record)
+        return f"no two of the groups differ in the {rate} by more than {printed.difference}"
 
 
 def _few(items: list[str], most: int = 6) -> str:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from .budget import Budget
 from .proofs import Proof
+from .record import Label, Record
 from .rules import UPPER, Limit
 from .sample import Mean, Sample, total
-
-Label = str | int | float  # the labels that JSON can hold
 
 
 class Output(Enum):
@@ -31,27 +30,99 @@ class TooFewRowsError(ValueError):
 
 @dataclass(frozen=True)
 class Statement:
-    """What a certificate says of its risk."""
+    """What a certificate says of its risk.
+
+    Parameters
+    ----------
+    name : str
+        The certificate's ``risk``, and its key in a joint certificate.
+    meaning : str
+        What is bounded, in words that "is at most 5%" can follow.
+    metric : str, optional
+        The name of one minus the risk, which gives the certificate an ``at_least``.
+    range : pair of float, default=(0, 1)
+        The lowest and the highest value of the risk.
+    details, fields : mapping, optional
+        Plain values for the certificate's ``definition``, and for its own attributes.
+    assumptions : tuple of str, optional
+        Conditions that the library cannot check.
+    """
 
     name: str
     meaning: str
-    metric: str | None = None  # of which the risk is one minus
+    metric: str | None = None
     range: tuple[float | None, float | None] = (0.0, 1.0)
-    details: Mapping[str, Any] = field(default_factory=dict)  # for the certificate's definition
-    fields: Mapping[str, Any] = field(default_factory=dict)  # of the certificate itself
+    details: Mapping[str, Any] = field(default_factory=dict)
+    fields: Mapping[str, Any] = field(default_factory=dict)
     assumptions: tuple[str, ...] = ()
 
 
+class Printed(NamedTuple):
+    """A bound as text, rounded outwards."""
+
+    limit: str
+    floor: str  # under the metric
+    difference: str  # its size, as a difference between two rates
+
+
+_KINDS: dict[str, type[Risk]] = {}
+
+
 class Risk:
-    """A function of bounded means. Most risks are one `mean`; the others override `limit`."""
+    """The base class of all risks. Subclass it to certify the mean of any bounded loss.
+
+    Write `statement` and `mean`. The risk then works with every model, with subjects, weights and
+    baselines, in the plots, and in ``Monitor(certificate, risk=...)``.
+
+    Attributes
+    ----------
+    verb : str, default="wrong"
+        What a row with a loss is, as in "5 of 76 wrong".
+    takes_classes, takes_numbers : bool, default=True and False
+        Whether it is for classifiers, and for regressors.
+    is_share : bool, default=True
+        Whether it is shown as a percentage.
+
+    Examples
+    --------
+    >>> from skpacbayes import certify_predictions, risks
+    >>> class Overestimate(risks.Risk):
+    ...     verb, takes_classes, takes_numbers = "too high", False, True
+    ...
+    ...     def statement(self, sample):
+    ...         return risks.Statement("overestimate", "the share of new predictions too high")
+    ...
+    ...     def mean(self, sample):
+    ...         return risks.Mean(lambda truth, predicted: predicted > truth)
+    >>> certify_predictions([1.5] * 100, [1.0] * 99 + [2.0], risk=Overestimate()).observed
+    '1 of 100 too high'
+    """
 
     kind: ClassVar[str]  # stored in certificates
     verb: ClassVar[str] = "wrong"
     takes_classes: ClassVar[bool] = True
     takes_numbers: ClassVar[bool] = False
-    is_share: ClassVar[bool] = True  # so it is shown as a percentage
+    is_share: ClassVar[bool] = True
+    predicts_limits: ClassVar[bool] = False  # a lower and an upper one for each row
     # Whether it is linear in means whose rows depend on no model, so that a baseline pairs with it.
     is_linear: ClassVar[bool] = True
+
+    # How its certificates are worded. They know the class by its `kind`.
+    quantity: ClassVar[str] = "loss"  # what the measured figure is called
+    compared: ClassVar[str | None] = None  # with a baseline, unless by the certificate's name
+    caution: ClassVar[str] = ""
+    headlines_metric: ClassVar[bool] = True
+    has_monte_carlo_slack: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("skpacbayes._"):
+            if "kind" in vars(cls):
+                _KINDS[cls.kind] = cls
+            return
+        # An inherited kind would let a record rebuild the parent, which is another risk.
+        cls.kind = vars(cls).get("kind", cls.__name__)
+        if cls.kind in _KINDS:
+            raise TypeError(f"The kind {cls.kind!r} belongs to a risk of the library.")
 
     @property
     def reads(self) -> Output:
@@ -62,12 +133,15 @@ class Risk:
         return [self]
 
     def statement(self, sample: Sample) -> Statement:
+        """Return the name and the meaning of the risk."""
         raise NotImplementedError
 
     def mean(self, sample: Sample) -> Mean:
+        """Return the loss whose mean is bounded. Labels reach it as positions in the classes."""
         raise NotImplementedError
 
     def limit(self, proof: Proof, budget: Budget, side: int = UPPER) -> Limit:
+        """Prove a limit. A risk of several means overrides this, and splits the budget."""
         return proof.limit(self.mean(proof.sample), budget, side)
 
     def observed(self, proof: Proof) -> str:
@@ -87,6 +161,69 @@ class Risk:
     def _weighted(self, mean: Mean, proof: Proof) -> str:
         value = mean.low + (mean.high - mean.low) * proof.measure(mean)
         return f"{value:.2%} {self.verb}" if self.is_share else f"{value:.4g} a row"
+
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        """Return a risk of one mean that a monitor can watch in this certificate's place."""
+        raise ValueError(
+            "A Monitor watches one mean of a loss that the certificate records, not "
+            f"{record.risk!r}. If that is a risk of your own, pass it as risk=. Otherwise watch "
+            "its parts, such as each class's error, a precision or each group's error."
+        )
+
+    @classmethod
+    def mean_limit(cls, record: Record) -> float:
+        """Return the highest value of that mean, in [0, 1], that agrees with the certificate."""
+        low, high = record._definition["range"]
+        return (record.bound - low) / (high - low)
+
+    def counted_rows(self, record: Record) -> tuple[str, str]:
+        """Say which of a monitor's arguments must hold what, for a row to count."""
+        return "A batch", "a row that counts"
+
+    @classmethod
+    def scope(cls, record: Record) -> str:
+        """Say which rows the metric is about, unless it is all of them."""
+        return "" if record.label is None else f" for {record.label!r}"
+
+    @classmethod
+    def headline(cls, record: Record, printed: Printed) -> str:
+        """State the claim in brief, if the risk's name and its limit would not do."""
+        return ""
+
+    @classmethod
+    def conclusion(cls, record: Record, printed: Printed) -> str:
+        """Say what the claim means in practice, as a clause, unless it is plain already."""
+        metric = record._definition["metric"]
+        return f"the {metric}{cls.scope(record)} is at least {printed.floor}" if metric else ""
+
+    @classmethod
+    def units(cls, record: Record) -> Hashable:
+        """Return a key that is equal for risks that can share an axis."""
+        return "share" if record._definition["is_share"] else (record.risk,)
+
+    @classmethod
+    def band(cls, record: Record, predicted: np.ndarray) -> np.ndarray:
+        """Return each row's lower and upper limit, for a risk that certifies such a band."""
+        raise ValueError(
+            "A band comes from an ErrorQuantile without a baseline, or from prediction_interval; "
+            f"this certificate is of {record.risk!r}."
+        )
+
+
+def risk_class(record: Record) -> type[Risk]:
+    """Return the class that words a certificate. A user's own is worded by the base class."""
+    return _KINDS.get(record._definition["kind"], Risk)
+
+
+def recorded(value: Any, what: str) -> Any:
+    """Return a field of a certificate that `rebuild` cannot do without."""
+    if value is None:
+        raise ValueError(
+            f"This certificate does not record its {what}: it comes from an earlier release, or "
+            "its labels are neither strings nor numbers. Certify the model again."
+        )
+    return value
 
 
 def tally(lost: float, counted: float, verb: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
-from .._report import NOT_RIGOROUS
+from .._show.report import NOT_RIGOROUS
 
 
 def new_axes(size: tuple[float, float], *grid: int, **options: Any) -> Any:

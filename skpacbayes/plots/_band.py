@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _report
-from .._certificate import Certificate
-from .._certify.monitored_risk import read_limits
+from .._certify.monitor import read_limits
 from .._data.labels import read_numbers
 from .._data.subjects import check_indexes
+from .._proof.risk import risk_class
+from .._show import report as _report
+from .._show.certificate import Certificate
 from ._axes import finish, new_axes
 
 
@@ -56,19 +57,17 @@ class PredictionBandDisplay:
             raise TypeError(
                 f"PredictionBandDisplay needs one Certificate, not a {type(certificate).__name__}."
             )
-        kind = certificate._definition["kind"]
-        if kind not in ("error_quantile", "interval") or _report.has_baseline(certificate):
-            raise ValueError(
-                "A band comes from an ErrorQuantile without a baseline, or from "
-                f"prediction_interval; this certificate is of {_report.name(certificate)!r}."
-            )
+        if _report.has_baseline(certificate):
+            raise ValueError("A band comes from a certificate without a baseline.")
         if not (subsample is None or (isinstance(subsample, Integral) and subsample > 0)):
             raise ValueError(f"subsample must be a positive integer or None, got {subsample!r}.")
         check_indexes({"y_true": y_true, "y_pred": y_pred})
         if not (n := len(np.atleast_1d(y_true))):
             raise ValueError("y_true has no rows.")
-        read = read_limits if kind == "interval" else read_numbers
+        risk = risk_class(certificate)
+        read = read_limits if risk.predicts_limits else read_numbers
         self.y_true, self.y_pred = read_numbers(y_true, n, "y_true"), read(y_pred, n, "y_pred")
+        self.limits_ = risk.band(certificate, self.y_pred)
         self.certificate, self.subsample, self.random_state = certificate, subsample, random_state
 
     @classmethod
@@ -107,13 +106,12 @@ class PredictionBandDisplay:
         style = {"color": "C0", "label": "certified band"}
         if self.y_pred.ndim == 1:
             centre, offsets = self.y_pred, np.array([-certificate.bound, certificate.bound])
-            self.limits_ = centre[:, None] + offsets
             is_inside = np.abs(truth - centre) <= certificate.bound
             ends = np.array([centre[rows].min(), centre[rows].max()])
             ax.fill_between(ends, *(ends + offsets[:, None]), alpha=0.2, linewidth=0, **style)
             ax.set(xlabel="predicted value")
         else:
-            centre, self.limits_ = self.y_pred.mean(1), self.y_pred
+            centre = self.y_pred.mean(1)
             is_inside = (self.limits_[:, 0] <= truth) & (truth <= self.limits_[:, 1])
             ax.vlines(centre[rows], *self.limits_[rows].T, alpha=0.2, linewidth=1.5, **style)
             ax.set(xlabel="midpoint of the predicted interval")

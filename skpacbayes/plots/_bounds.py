@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_regressor
 
-from .. import _report
-from .._certificate import Certificate, JointCertificate
-from .._report import with_signs
-from .._workflow import certify
+from .._certify.workflow import certify
+from .._proof.risk import risk_class
+from .._show import report as _report
+from .._show.certificate import Certificate, JointCertificate
+from .._show.report import with_signs
 from ..risks import ErrorQuantile, RiskLike
 from ._axes import finish, new_axes
 
@@ -111,7 +112,7 @@ class RiskDisplay:
         members = list(self.certificate.values())
         by_unit: dict[object, list[Certificate]] = {}
         for member in members:
-            by_unit.setdefault(_unit(member), []).append(member)
+            by_unit.setdefault(risk_class(member).units(member), []).append(member)
         panels = list(by_unit.values())
         if ax is None:
             size = (9, 1 + 0.5 * len(panels) + 0.42 * len(members))
@@ -129,15 +130,6 @@ class RiskDisplay:
         finish(axes[0], title, self.certificate.rigorous)
         self.ax_, self.axes_, self.figure_ = axes[0], axes, axes[0].figure
         return self
-
-
-def _unit(certificate: Certificate) -> object:
-    """Return a key that is equal for risks that can share an axis."""
-    definition = certificate._definition
-    if definition["is_share"]:
-        return "share"
-    is_distance = definition["kind"] in ("error_quantile", "mean_error")
-    return "y" if is_distance and not definition.get("squared") else (certificate.risk,)
 
 
 def _draw_risks(ax: Any, members: list[Certificate]) -> None:

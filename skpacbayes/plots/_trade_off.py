@@ -7,11 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _report
-from .._certify.joining import warn_if_broken
 from .._certify.operating_points import ModelTradeOff
-from .._certify.request import Request
+from .._certify.request import Request, warn_if_broken
 from .._proof.thresholds import KINDS
+from .._show import report as _report
 from ._axes import finish, new_axes
 
 

@@ -9,8 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skpacbayes import PACBayesMLPRegressor, certify
-from skpacbayes._certify.equal_rows import _shuffled
-from skpacbayes._fit.defaults import random_prior_shapes
+from skpacbayes._nets.fitted.equal_rows import _shuffled
+from skpacbayes._nets.mlp.defaults import random_prior_shapes
 from skpacbayes._proof.budget import MOST_SHAPES
 from skpacbayes.risks import Cost, ErrorQuantile, Gap, GroupError, Loss, MeanError, Tolerance
 

@@ -8,14 +8,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skpacbayes import NotRigorousWarning, bounds, certify, derandomize, matches
-from skpacbayes._certify.candidates import export_candidates
 from skpacbayes._proof.sample import Sample
 
 from ..helpers import blobs, errors_on_bound_rows, messy, noise, quick
 
 
 def candidates(clf, X, y):
-    return export_candidates(clf._model, X.astype(np.float32), Sample.of(y, clf.classes_), None)
+    return clf._model.export_candidates(X.astype(np.float32), Sample.of(y, clf.classes_), None)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -6,10 +6,10 @@ from scipy import stats
 from sklearn.neural_network import MLPRegressor
 
 from skpacbayes import Certificate, matches
-from skpacbayes._intervals import prediction_interval
+from skpacbayes._nets.export.intervals import prediction_interval
 
 from .. import helpers
-from ..test_regressor import plane, quick
+from ..nets.test_regressor import plane, quick
 
 
 def fan(n=1500, seed=0):

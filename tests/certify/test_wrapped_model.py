@@ -13,11 +13,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from skpacbayes import (
-    NotRigorousWarning,
-    PACBayesMLPClassifier,
-    certify,
-)
+from skpacbayes import NotRigorousWarning, PACBayesMLPClassifier, certify
 from skpacbayes.model_selection import NoSplit, bound_scorer
 
 from ..helpers import blobs, quick

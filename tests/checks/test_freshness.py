@@ -26,11 +26,7 @@ from sklearn.model_selection import (
 from sklearn.multiclass import OneVsRestClassifier as OneVsRest
 from sklearn.pipeline import make_pipeline
 
-from skpacbayes import (
-    NotRigorousWarning,
-    PACBayesMLPRegressor,
-    certify,
-)
+from skpacbayes import NotRigorousWarning, PACBayesMLPRegressor, certify
 from skpacbayes._checks.freshness import check_fresh
 
 from ..helpers import blobs, few_distinct, noise, people, quick

@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 from sklearn.utils import validation
 
-from skpacbayes._checks.misreads import warn_of_false_categories
 from skpacbayes._data.table import Table
-from skpacbayes._model.encoding import DenseEncoder
+from skpacbayes._nets.fitted.encoding import DenseEncoder
+from skpacbayes._nets.fitted.reading import warn_of_false_categories
 
 from ..helpers import FRAMES, blobs, quick
 

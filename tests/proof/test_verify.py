@@ -16,7 +16,7 @@ from skpacbayes._proof import rules
 from skpacbayes.risks import Cost, ErrorQuantile, Gap, MeanError
 
 from ..helpers import blobs, quick
-from ..model.test_storage import STORED
+from ..nets.test_storage import STORED
 
 X, Y = blobs(400, gap=2)
 

@@ -1,1 +1,0 @@
-"""Fixed models that run without this package: stock steps, thresholded models and ONNX."""

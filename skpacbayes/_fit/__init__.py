@@ -1,1 +1,0 @@
-"""From settings and rows to a fitted model. Knows nothing of certificates."""

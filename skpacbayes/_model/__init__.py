@@ -1,1 +1,0 @@
-"""What a fit leaves behind: encoding, predictor, row identity, storage and export."""

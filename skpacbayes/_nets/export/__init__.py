@@ -1,0 +1,1 @@
+"""Fixed models that run without this package: stock steps, intervals and ONNX."""

@@ -1,0 +1,203 @@
+"""Read X for an estimator, hold it to the columns that `fit` saw, and name misread columns."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse, stats
+from sklearn.utils.validation import validate_data
+
+from ..._data.alerts import warn
+from ..._data.cells import MAX_CATEGORIES, as_number, trimmed
+from ..._data.sklearn_private import check_n_features
+from ..._data.table import Cells, Documents, Table, is_from
+
+# Of Fisher's test. Rare values count in pairs, so the real chance of a false alarm is higher.
+_LEVEL = 1e-7
+_FAR_FEWER = 0.9  # of the matches that are due
+_FEW_ROWS = 10
+_SUBJECTS = " If it names a person or device with several rows, pass it to fit as subjects=."
+_NUMBER_PUNCTUATION = str.maketrans("", "", " \xa0\u202f+-−.,'%$€£eE")
+_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2})([ T]\d.*)?")
+
+
+# Of a column's prior rows: how many would have matched no category of the other subjects,
+# and how many were not missing.
+Unmatched = tuple[int, int]
+
+
+def read_table(estimator: Any, X: Any, *, reset: bool = False) -> Table:
+    """Read X as one of our estimators does. `reset` records the columns, as `fit` must."""
+    is_stream = is_from("torch.utils.data", X, "Dataset", "DataLoader")
+    if is_stream or (isinstance(X, Mapping) and not sparse.issparse(X)):  # a DOK matrix is a dict
+        raise TypeError(
+            f"X is a {type(X).__name__}, but must be one array, tensor or table, and not a "
+            "Dataset, a DataLoader or a dict. Stack its rows. Join several inputs side by "
+            "side, and let the module split them."
+        )
+    encoder = None if reset else estimator._model.predictor.encoder
+    transformer = estimator.preprocessor if reset else getattr(encoder, "transformer", None)
+    if estimator.takes_shaped_rows:
+        X = _flattened(estimator, X, reset)
+    if not isinstance(transformer, str | None) and Documents.suit(X):
+        return Documents(X)
+    if getattr(X, "ndim", 2) > 2:
+        raise ValueError(
+            f"X has the shape {X.shape}, and this estimator takes flat rows. Pass "
+            "X.reshape(len(X), -1), which Wavelets takes too, or use PACBayesTorchClassifier."
+        )
+    table = Table(X)
+    if not reset and _has_fitted_columns(estimator, X, table):
+        return table
+    names = tuple(name if type(name) in (str, int) else str(name) for name in table.names)
+    if table.library in ("polars", "pyarrow"):  # whose names not every scikit-learn can read
+        check_n_features(estimator, table.data, reset)
+        if reset:
+            estimator.feature_names_in_ = np.array(names, dtype=object)
+    else:
+        given = X if hasattr(X, "columns") else table.data
+        validate_data(estimator, given, reset=reset, skip_check_array=True)
+    if reset:
+        estimator._column_names = names
+    fitted = getattr(estimator, "_column_names", getattr(estimator, "feature_names_in_", ()))
+    _check_names(names, tuple(fitted))
+    return table
+
+
+def _has_fitted_columns(estimator: Any, X: Any, table: Table) -> bool:
+    """Recognise the usual case, in which scikit-learn's checks would take longer than a row."""
+    may_lack_names = hasattr(X, "columns") or hasattr(estimator, "feature_names_in_")
+    return (
+        table.names == getattr(estimator, "_column_names", None)
+        and table.n_columns == getattr(estimator, "n_features_in_", None)
+        and (bool(table.names) or not may_lack_names)
+    )
+
+
+def _flattened(estimator: Any, X: Any, reset: bool) -> Any:
+    """Flatten rows that have several axes, such as images."""
+    X = X.detach().cpu().numpy() if is_from("torch", X, "Tensor") else X
+    if isinstance(X, list | tuple) and X and np.ndim(X[0]) > 1:
+        X = np.asarray(X)
+    shape = tuple(X.shape[1:]) if getattr(X, "ndim", 2) > 2 else None
+    if reset:
+        estimator._row_shape = shape
+    elif shape not in (None, estimator._row_shape):
+        expected = estimator._row_shape or "of flat rows"
+        raise ValueError(f"X's rows have the shape {shape}, but fit saw the shape {expected}.")
+    return X.reshape(len(X), math.prod(shape)) if shape else X
+
+
+def _check_names(names: tuple[Any, ...], fitted: tuple[Any, ...]) -> None:
+    """Refuse reordered columns. scikit-learn checks only strings, in frames that it knows."""
+    # Integer names often just count the columns of a file, so others are no sign of a mistake.
+    if set(names) == set(fitted) or all(isinstance(name, str) for name in names + fitted):
+        for name, expected in zip(names, fitted, strict=False):
+            if name != expected:
+                raise ValueError(
+                    f"X has the column {name!r} where fit had {expected!r}. The columns must be "
+                    "in the same order as they were in fit."
+                )
+
+
+def check_matches(
+    table: Table,
+    column: int,
+    is_matched: np.ndarray,
+    categories: list[float | str | None],
+    usual: Unmatched,
+    n_alike: float,
+) -> None:
+    """Warn or raise if a column has changed its type, or matches far too few categories.
+
+    `n_alike` rows count as one, since that many of a subject's share a value.
+    """
+    cells, name = Cells.of(table.column(column)), table.name(column)
+    if np.isinf([value for value in cells.values if isinstance(value, float)]).any():
+        raise ValueError(f"Input X contains infinity in {name}.")
+    is_blank = np.array([trimmed(value) is None for value in cells.values])
+    is_present = ~is_blank[cells.codes]
+    unmatched, n_rows = cells.codes[is_present & ~is_matched], int(is_present.sum())
+    known = [category for category in categories if category is not None]
+    if not len(unmatched) or not known:
+        return
+    example = cells.values[np.bincount(unmatched).argmax()]
+    if len(unmatched) == n_rows and not _types(known) & _types(cells.values):
+        now, example = next(iter(table.examples(column).items()))
+        message = f"X's {name} holds {now}, such as {example}, but had {known[:3]} in fit."
+        if n_rows >= _FEW_ROWS:
+            raise ValueError(message)
+        warn(message)
+    # A batch for one new shop or month is no more evidence than one row.
+    elif (~is_blank).sum() > 1 and _is_far_more((len(unmatched), n_rows), usual, n_alike):
+        warn(
+            f"{len(unmatched) / n_rows:.0%} of X's {name} matches no category from fit, far more "
+            f"than expected: it holds {example!r}, where fit had {known[:5]}. Such cells are "
+            "ignored. Spell them as in fit, or if they are really new, fit again."
+        )
+
+
+def _is_far_more(seen: Unmatched, usual: Unmatched, n_alike: float) -> bool:
+    k, n, usual_k, usual_n = (round(count / n_alike) for count in (*seen, *usual))
+    if k < _FEW_ROWS or (n - k) * usual_n >= _FAR_FEWER * n * (usual_n - usual_k):
+        return False
+    return bool(stats.hypergeom.sf(k - 1, n + usual_n, k + usual_k, n) < _LEVEL)
+
+
+def _types(values: list[float | str | None] | list[float | str]) -> set[type]:
+    """Return the types of the values. Text that spells a number counts as both."""
+    has_number = any(isinstance(value, str) and as_number(value) is not None for value in values)
+    return {type(value) for value in values if value is not None} | (
+        {float} if has_number else set()
+    )
+
+
+def warn_of_false_categories(table: Table) -> None:
+    """Warn of numbers, dates and IDs among categories. A warning may look at every row."""
+    for column in () if table.is_numeric_array else range(table.n_columns):
+        cells = table.column(column)
+        if isinstance(cells, Cells) and (mistake := _likely_mistake(table, column, cells)):
+            warn(f"X's {table.name(column)} {mistake}")
+
+
+def _likely_mistake(table: Table, column: int, cells: Cells) -> str | None:
+    counts = dict(zip(cells.values, np.bincount(cells.codes).tolist(), strict=True))
+    values = [value for value in counts if value is not None]
+    numbers = [value for value in values if _looks_numeric(value)]
+    words = [str(value) for value in values if not _looks_numeric(value)]
+    dates = [value for value in values if _DATE.fullmatch(str(value))]
+    has_text = "strings" in table.examples(column)
+    is_text = has_text and not table.is_declared_categorical(column)
+    if is_text and len(dates) > max(1, 0.9 * len(values)):
+        return (
+            f"holds dates written as strings, such as {dates[0]!r}, and text means categories. "
+            "Convert it with pandas.to_datetime, or with parse_dates in pandas.read_csv."
+        )
+    is_rare = sum(counts[word] for word in words) <= max(1, 0.02 * table.n_rows)
+    has_placeholders = words and (is_rare or not any(map(str.isalnum, "".join(words))))
+    has_many = has_text and len(numbers) > max(20, 0.9 * len(values))
+    if has_many or (is_text and len(numbers) > 1 and has_placeholders):
+        cause = f"beside {words[0]!r}" if words else f"such as {numbers[0]!r}"
+        return (
+            f"holds numbers written as strings, {cause}, and text means categories. If they "
+            "are quantities, convert them (for a CSV file, see na_values, decimal and thousands "
+            "in pandas.read_csv); if it is an ID, drop it."
+        )
+    repeated = sorted(count for count in counts.values() if count > 2)[-MAX_CATEGORIES:]
+    if len(values) > 20 and sum(repeated) < table.n_rows / 2:
+        return (
+            f"looks like an ID or free text: it has {len(values)} distinct values in "
+            f"{table.n_rows} rows, such as {values[0]!r}. Only the commonest repeated ones become "
+            "categories. Drop an ID. For text, pass as preprocessor= a ColumnTransformer with a "
+            "TfidfVectorizer, as under 'Text beside other columns' in the guide's page on data."
+            + (_SUBJECTS if any(counts[value] > 1 for value in values) else "")
+        )
+    return None
+
+
+def _looks_numeric(value: float | str) -> bool:
+    return str(value).translate(_NUMBER_PUNCTUATION).isdigit()

@@ -1,0 +1,1 @@
+"""How a user's own torch module is checked, trained and run."""

@@ -1,0 +1,92 @@
+"""Store a fitted model as plain containers and arrays, with the settings and seed of its fit."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import secrets
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from .fitted.encoding import DenseEncoder, PlainEncoder, SparseEncoder
+from .fitted.identity import TrainingSet
+from .fitted.posterior import ErrorSize, Layer, Posterior
+from .fitted.predictor import MLPPredictor
+from .mlp.model import FittedMLP
+from .module.model import FittedModule, ModulePredictor
+from .parameters import Recipe
+
+# A new field needs a default that means what older models did. Raise this when one is added.
+FORMAT_VERSION = 4
+
+_RECORDS: dict[str, type] = {
+    "dense_encoder": DenseEncoder,
+    "error_size": ErrorSize,
+    "fitted_model": FittedMLP,
+    "fitted_module": FittedModule,
+    "layer": Layer,
+    "module_predictor": ModulePredictor,
+    "plain_encoder": PlainEncoder,
+    "posterior": Posterior,
+    "predictor": MLPPredictor,
+    "recipe": Recipe,
+    "sparse_encoder": SparseEncoder,
+    "training_set": TrainingSet,
+}
+_NAMES = {kind: name for name, kind in _RECORDS.items()}
+# They say where and how visibly the work is done, and change no claim.
+_RUNTIME = ("device", "n_jobs", "verbose")
+_LONGEST_TEXT = 400
+
+
+def pack(value: Any, *, for_fingerprint: bool = False) -> Any:
+    """A fingerprint leaves out fields at their default, so a new field changes no stored one."""
+    if type(value) is tuple:
+        return tuple(pack(item, for_fingerprint=for_fingerprint) for item in value)
+    if type(value) not in _NAMES:
+        return value
+    record = {"record": _NAMES[type(value)]}
+    for field in dataclasses.fields(value):
+        item = getattr(value, field.name)
+        is_default = type(item) is type(field.default) and item == field.default
+        if not (for_fingerprint and is_default):
+            record[field.name] = pack(item, for_fingerprint=for_fingerprint)
+    return record
+
+
+def unpack(value: Any) -> Any:
+    if type(value) is dict:
+        fields = {name: unpack(item) for name, item in value.items() if name != "record"}
+        if fields.get("kept") == "network":  # before format 4, a module had an MLP's record
+            own = {field.name for field in dataclasses.fields(FittedModule)}
+            return FittedModule(**{name: fields[name] for name in own & fields.keys()})
+        return _RECORDS[value["record"]](**fields)
+    return tuple(map(unpack, value)) if type(value) is tuple else value
+
+
+def draw_seed(random_state: int | np.random.RandomState | None) -> int:
+    """Return the integer that, as `random_state`, would repeat this fit."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**32, dtype=np.int64))
+    return secrets.randbits(32) if random_state is None else int(random_state)
+
+
+def record_settings(classifier: Any, seed: int) -> dict[str, Any]:
+    given = classifier.get_params(deep=False) | {"random_state": seed}
+    return {
+        "classifier": type(classifier).__name__,
+        **{name: _plain(value) for name, value in given.items() if name not in _RUNTIME},
+    }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray) and value.size <= _LONGEST_TEXT:
+        value = value.tolist()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    text = repr(list(value) if isinstance(value, tuple) else value)
+    return textwrap.shorten(
+        re.sub(r" at 0x[0-9A-Fa-f]+", "", text[: 9 * _LONGEST_TEXT]), _LONGEST_TEXT
+    )
