@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ._nets.mlp_estimators import PACBayesMLPClassifier, PACBayesMLPRegressor
     from ._nets.torch_classifier import PACBayesTorchClassifier
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Certificate",

@@ -303,48 +303,28 @@ def _range_in_gaps(values: Any) -> float:
 def find_prior_trained_on(network: Any, rows: Matrix, labels: np.ndarray) -> Iterator[Finding]:
     """Compare an MLPClassifier's record of its training with what these rows would have given.
 
-    Only a network that was trained on this many rows is doubted. Of honest ones that were, under
-    one in 100 get a violation, and under one in 10 a warning.
+    False alarms: two losses would have to agree to five digits by chance.
     """
-    text = (
-        "The frozen prior seems to have been trained on these very rows, as its training loss is "
-        "its loss on them. If so, the bound is false: use other rows, or prior='learned'."
-    )
     n, curve = len(labels), getattr(network, "loss_curve_", [])
-    y, rows = network.classes_[labels], rows.astype(network.coefs_[0].dtype)
-    penalty = network.alpha / 2 * sum(np.square(w, dtype=float).sum() for w in network.coefs_) / n
+    rows = rows.astype(network.coefs_[0].dtype)
     if network.solver == "lbfgs":
-        loss = _losses(network, rows, labels).mean() + penalty
-        if np.isclose(loss, getattr(network, "loss_", np.nan), 1e-5, 0):
-            yield Finding(text, is_violation=True)
+        squares = sum(np.square(weights, dtype=float).sum() for weights in network.coefs_)
+        loss = _losses(network, rows, labels).mean() + network.alpha / 2 * squares / n
+        is_same = np.isclose(loss, getattr(network, "loss_", np.nan), 1e-5, 0)
+    elif curve and network.t_ == n * len(curve) and isinstance(network.random_state, int):
+        again = clone(network).set_params(verbose=False, warm_start=False)
+        if again.batch_size != "auto":
+            again.set_params(batch_size=min(again.batch_size, n))
+        again.partial_fit(rows, network.classes_[labels], classes=network.classes_)
+        is_same = np.isclose(again.loss_, curve[0], 1e-6, 0)  # its seed replays the first epoch
+    else:
         return
-    held_back = int(np.ceil(network.validation_fraction * n)) if network.early_stopping else 0
-    if len(curve) < 2 or network.t_ != (n - held_back) * len(curve):
-        return
-    n_epochs = 1 + int(np.argmax(network.validation_scores_)) if held_back else len(curve)
-    n_batches = np.ceil(n / (200 if network.batch_size == "auto" else network.batch_size))
-    gap = abs(_losses(network, rows, labels).mean() + penalty * n_batches - curve[n_epochs - 1])
-
-    def twin(some: np.ndarray, epochs: int) -> Any:
-        other = clone(network).set_params(early_stopping=False, verbose=False, warm_start=False)
-        if not isinstance(other.random_state, int):
-            other.set_params(random_state=0)
-        if other.batch_size != "auto":
-            other.set_params(batch_size=min(other.batch_size, len(some)))
-        for _ in range(epochs):
-            other.partial_fit(rows[some], y[some], classes=network.classes_)
-        return other
-
-    if np.isclose(twin(np.arange(n), 1).loss_, curve[0], 1e-6, 0):  # its seed replays it
-        yield Finding(text, is_violation=True)
-        return
-    # How much worse does such a network do on rows that it never saw?
-    unseen, seen = np.split(np.random.default_rng(0).permutation(n), [n // 4])
-    losses = _losses(twin(seen, n_epochs), rows, labels)
-    usual_gap = losses[unseen].mean() - losses[seen].mean()
-    error = losses[unseen].std() / np.sqrt(len(unseen))
-    if usual_gap > max(3 * gap, 1.5 * error):
-        yield Finding(text, is_violation=bool(usual_gap > 4 * error))
+    if is_same:
+        yield Finding(
+            "The frozen prior seems to have been trained on these very rows, as its training loss "
+            "is its loss on them. If so, the bound is false: use other rows, or prior='learned'.",
+            is_violation=True,
+        )
 
 
 def _losses(network: Any, rows: Matrix, labels: np.ndarray) -> np.ndarray:

@@ -94,15 +94,13 @@ def test_a_row_number_in_a_shuffled_file_only_draws_a_warning():
         assert quick().fit(frame, y).certify(frame, y).rigorous
 
 
-@pytest.mark.parametrize(
-    "params", [{}, {"early_stopping": True}, {"solver": "lbfgs"}, {"solver": "sgd"}], ids=str
-)
-def test_a_frozen_network_is_caught_on_its_own_rows_in_any_order(params):
+@pytest.mark.parametrize("solver", ["adam", "sgd", "lbfgs"])
+def test_a_frozen_network_is_caught_on_its_own_rows(solver):
     (X, y), other = noise(400), noise(400, seed=1)
-    network = MLPClassifier(64, max_iter=60, learning_rate_init=0.02, random_state=1, **params)
+    network = MLPClassifier(64, max_iter=60, learning_rate_init=0.02, random_state=1, solver=solver)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         network.fit(X, y)
-    (finding,) = diagnostics.find_prior_trained_on(network, X[::-1], y[::-1])
+    (finding,) = diagnostics.find_prior_trained_on(network, X, y)
     assert finding.is_violation
     assert not list(diagnostics.find_prior_trained_on(network, *other))
 
@@ -115,7 +113,7 @@ def test_the_birthday_bound_holds_on_every_small_sample(monkeypatch):
     assert 0 < alarms[n_distinct - 1].mean() <= 0.1
 
 
-@pytest.mark.parametrize("name", [name for name in false_alarms.CHECKS if name != "frozen prior"])
+@pytest.mark.parametrize("name", false_alarms.CHECKS)
 def test_honest_samples_raise_no_alarm(name):
     assert false_alarms.measure(None, name, 40) == {"violations": 0, "warnings": 0}
 
