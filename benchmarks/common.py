@@ -86,15 +86,13 @@ def commits(results):
 
 def run_rows(study, rows, measure, args):
     """Save `measure(**settings)` for each named row as it ends; skip those saved already."""
-    folder = args.out / study
-    folder.mkdir(parents=True, exist_ok=True)
     chosen = {name: settings for name, settings in rows.items() if re.search(args.only, name)}
     if not chosen:
         raise SystemExit(f"--only matches none of: {', '.join(rows)}")
     origin = source()  # now, as the checkout may move on during a long run
     for number, (name, settings) in enumerate(chosen.items(), 1):
-        file, title = folder / f"{name}.json", f"[{number}/{len(chosen)}] {name}"
-        saved = json.loads(file.read_text()) if file.exists() else {}
+        title = f"[{number}/{len(chosen)}] {name}"
+        saved = load_results(study, args.out).get(name, {})
         is_saved = saved.get("settings") == json.loads(json.dumps(settings))
         if is_saved and not (args.again or (args.stale and is_stale(saved))):
             print(f"{title}: already saved", flush=True)
@@ -103,19 +101,29 @@ def run_rows(study, rows, measure, args):
         start = time.process_time()
         figures = measure(**settings)
         figures["cpu_seconds"] = round(time.process_time() - start, 1)
-        partial = file.with_suffix(".partial")
-        partial.write_text(
-            json.dumps({"settings": settings, "machine": machine(), **origin, **figures}) + "\n"
-        )
-        partial.replace(file)  # an interruption leaves the row whole or absent
+        row = {"settings": settings, "machine": machine(), **origin, **figures}
+        # Read the file again, as another process may have saved a row of this study meanwhile.
+        save_results(study, {**load_results(study, args.out), name: row}, args.out)
         shown = {key: round(value, 4) for key, value in figures.items() if isinstance(value, float)}
         print(f"{title}: {shown}", flush=True)
 
 
 def load_results(study, folder=RESULTS):
-    return {
-        file.stem: json.loads(file.read_text()) for file in sorted((folder / study).glob("*.json"))
-    }
+    """Return a study's saved rows by their names."""
+    file = folder / f"{study}.json"
+    return json.loads(file.read_text()) if file.exists() else {}
+
+
+def save_results(study, results, folder=RESULTS):
+    """Write a study's rows with a line for each figure, so that a diff shows which ones moved."""
+    blocks = []
+    for name, row in results.items():
+        lines = [f"    {json.dumps(str(key))}: {json.dumps(value)}" for key, value in row.items()]
+        blocks.append(f"  {json.dumps(name)}: {{\n" + ",\n".join(lines) + "\n  }")
+    folder.mkdir(parents=True, exist_ok=True)
+    partial = folder / f"{study}.{os.getpid()}.partial"
+    partial.write_text("{\n" + ",\n".join(blocks) + "\n}\n")
+    partial.replace(folder / f"{study}.json")  # an interruption leaves a row whole or absent
 
 
 def table(data, name):

@@ -1,6 +1,5 @@
 """Quick, seeded forms of the studies, and the docs' tables against the saved results."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -103,8 +102,10 @@ def test_a_paper_is_reproduced_and_resumes(paper, n_rows, tmp_path, capsys, monk
     papers.main(arguments)
     assert len(calls) == n_rows + 1
     assert "not run" not in capsys.readouterr().out
-    for file in (tmp_path / paper).glob("*.json"):
-        assert json.loads(file.read_text())["rigorous"] != file.stem.endswith("report")
+    saved = common.load_results(paper, tmp_path)
+    assert len(saved) == n_rows
+    for name, row in saved.items():
+        assert row["rigorous"] != name.endswith("report")
     if paper == "xin":
         reproductions.draw_xins_figures(
             common.load_results("xin", tmp_path), tmp_path / "figures.png"
