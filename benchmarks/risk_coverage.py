@@ -249,6 +249,7 @@ def on_scores(world, sample, deltas, seed, risk, paired):
         truths = {
             "class_error[1]": copies.mean(~accepted, positive),
             "class_error[0]": copies.mean(accepted, ~positive),
+            "false_alarm[1]": copies.mean(accepted, ~positive),
             "prediction_error[1]": copies.mean(~positive, among=accepted),
         }
         yield min(c.bound - truths[c.risk][0] for c in found.values()), not found.rigorous

@@ -126,6 +126,13 @@ def clopper_pearson(errors: int, n: int, delta: float) -> Figures:
 
 
 @rule
+def two_more_errors(errors: int, n: int, delta: float) -> Figures:
+    """Clopper and Pearson's limit, for rows that are known not to share one label."""
+    bound = bounds.clopper_pearson(min(n, errors + 2), n, delta)
+    return Figures(bound, errors / n, errors / n, n, "two_more_errors")
+
+
+@rule
 def gaffke(levels: Mapping[str, Any], loss: float, delta: float) -> Figures:
     mass = np.multiply(levels["counts"], levels["weights"])
     is_mean = math.isclose(loss, mass @ levels["losses"] / mass.sum(), rel_tol=1e-7, abs_tol=1e-15)
@@ -271,6 +278,12 @@ def complement(part: Figures) -> Figures:
     """Turn an upper limit on 1 - x into a lower one on x."""
     flipped = part._replace(side=-part.side).mapped(lambda value: 1 - value, 1e-15)
     return flipped._replace(bound=max(0.0, flipped.bound))
+
+
+@rule
+def negated(part: Figures) -> Figures:
+    """Turn an upper limit on -x into a lower one on x."""
+    return part._replace(side=-part.side).mapped(lambda value: 0.0 - value, 0.0)
 
 
 @rule
