@@ -98,7 +98,9 @@ def subjects(error, correlation, n_holdouts, n_fits):
     stump = DecisionTreeClassifier().fit([[-1, 0, 0, 0], [1, 0, 0, 0]], [0, 1])
 
     def bound(seed, X, y, who, holdout):
-        model = stump if holdout else PACBayesMLPClassifier(random_state=seed).fit(X, y, who)
+        model = (
+            stump if holdout else PACBayesMLPClassifier(random_state=seed).fit(X, y, subjects=who)
+        )
         return certify(model, X, y, DELTA, holdout=holdout, subjects=who).bound
 
     figures = {}

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._certify import workflow
@@ -49,9 +50,15 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
         """Return one fixed network, and its certificate."""
 
     def _bound_rows(self, wrapped: WrappedModel, X: Any, y: Any, request: Request) -> NetworkRows:
+        if not self._model.has_bound_rows:
+            raise ValueError(
+                "With prior_fraction=1.0 the model trained on all of its rows, so none is left to "
+                "certify it. Pass a fresh sample with holdout=True, or make it the estimator of "
+                "skpacbayes.model_selection.PACBayesCV."
+            )
         return NetworkRows.find(wrapped, X, y, request)
 
-    def fit(self, X: Any, y: ArrayLike, subjects: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: ArrayLike, *, subjects: ArrayLike | None = None) -> Self:
         """Build the prior, then optimise the posterior against the bound.
 
         A fit that fails or is interrupted leaves the estimator unfitted.
@@ -222,6 +229,23 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
         """Return what decides a prediction. Parameters that were set after `fit` do not."""
         predictor = self._model.predictor if "_model" in vars(self) else None
         return storage.pack(predictor, for_fingerprint=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        own, step = tags.input_tags, self.preprocessor
+        own.sparse = True
+        own.allow_nan = own.string = self._encodes_any_table()
+        if isinstance(step, BaseEstimator):
+            own.sparse = get_tags(step).input_tags.sparse
+            # A scaler's tag allows NaN too, but it hands them on. Only an imputer fills them.
+            own.allow_nan = any(name.endswith("missing_values") for name in step.get_params())
+        return tags
+
+    def _encodes_any_table(self) -> bool:
+        """Say whether the library's own encoder takes the strings and missing values in X."""
+        return self.preprocessor == "learned" or (
+            self.preprocessor == "auto" and self.prior == "learned"
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

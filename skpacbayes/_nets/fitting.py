@@ -177,8 +177,13 @@ def fit_model(learner: Learner, table: Table, y: np.ndarray, subjects: np.ndarra
             *encoding_assumptions,
         ),
         violations=violations,
+        has_bound_rows=not settings.trains_on_all_rows,
         subjects=subjects,
     )
+    if settings.trains_on_all_rows:  # the posterior's too, as no bound needs any to be unseen
+        data = data.take(shuffle.order)
+        prior_rows = data.take(slice(None if n_prior else 0))
+        return learner.learn(Split(encoder, prior_rows, data, shuffle.n_units), record)
     first, second = shuffle.split(n_prior)[0], np.sort(bound_indices)
     prior_rows, bound_rows = data.divide(first, second) if n_aside else (data.take(first), data)
     del data

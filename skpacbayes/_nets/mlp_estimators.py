@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.neural_network import MLPClassifier
-from sklearn.utils import Tags
 
 from .._certify.evidence import Evidence
 from .._certify.request import Request
@@ -20,7 +19,7 @@ from .._data.sklearn_private import HasMethods, Interval, StrOptions
 from .._data.table import Table
 from .estimator import CertifiedClassifier, CertifiedEstimator
 from .export.derandomizing import fix_mlp
-from .fitted.bound_rows import NetworkRows, table_of
+from .fitted.bound_rows import table_of
 from .mlp.fitting import MLPLearner
 from .mlp.model import FittedMLP
 from .mlp.supplied_priors import read_classes
@@ -34,7 +33,7 @@ _AUTO = StrOptions({"auto"})
 MLP_CONSTRAINTS: dict[str, list[Any]] = {
     "hidden_layer_sizes": [_AUTO, "array-like", Interval(Integral, 1, None, closed="left")],
     "activation": [StrOptions(set(ACTIVATIONS))],
-    "prior_fraction": [_AUTO, Interval(Real, 0, 1, closed="neither")],
+    "prior_fraction": [_AUTO, Interval(Real, 0, 1, closed="right")],
     "preprocessor": [StrOptions({"auto", "learned"}), HasMethods(["fit", "transform"]), None],
     "lambda_grid": [_AUTO, "array-like", GeometricGrid],
     "covariance": [StrOptions({"auto", "diagonal", "subspace"})],
@@ -72,14 +71,6 @@ class MLPEstimator(CertifiedEstimator):
         fixed = model.export(wrapped, means, model.temperature, table_of(wrapped, X))
         return ScoringModel(fixed, "the network at the posterior's mean")
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.preprocessor is not None and (
-            self.prior == "learned" or self.preprocessor != "auto"
-        )
-        return tags
-
 
 class PACBayesMLPClassifier(CertifiedClassifier, MLPEstimator):
     """A stochastic neural network that can prove a bound on its error on unseen data.
@@ -104,6 +95,7 @@ class PACBayesMLPClassifier(CertifiedClassifier, MLPEstimator):
     prior_fraction : float or "auto", default="auto"
         The share of prior rows. "auto" grows with the number of rows, from 0.5 to 0.75. A
         frozen network has none, unless a number is given: it is then fine-tuned on those rows.
+        1.0 trains on all rows, which leaves a fresh sample or `PACBayesCV` to certify it.
     preprocessor : {"auto", "learned"}, transformer or None, default="auto"
         "learned" scales numbers, encodes strings and categories, and handles missing values. None
         passes finite numbers through. "auto" is "learned" if the prior is, and otherwise None.
@@ -248,7 +240,7 @@ class PACBayesMLPClassifier(CertifiedClassifier, MLPEstimator):
         -------
         Evidence
         """
-        scored = NetworkRows.find(WrappedModel.of(self), X, y, Request(subjects=subjects))
+        scored = self._bound_rows(WrappedModel.of(self), X, y, Request(subjects=subjects))
         return self._model.evidence(scored)
 
 
@@ -274,6 +266,7 @@ class PACBayesMLPRegressor(RegressorMixin, MLPEstimator):
         and sets only a few rows aside, from which it learns the centre and the scale of y.
     prior_fraction : float or "auto", default="auto"
         The share of prior rows. "auto" grows with the number of rows, from 0.5 to 0.85.
+        1.0 trains on all rows, which leaves a fresh sample or `PACBayesCV` to certify it.
     preprocessor : {"auto", "learned"}, transformer or None, default="auto"
         "learned" scales numbers, encodes strings and categories, and handles missing values. None
         passes finite numbers through. "auto" is "learned" if the prior is, and otherwise None.

@@ -88,6 +88,10 @@ class Settings:
         """Whether the library itself encodes X, wherever there are rows to learn that from."""
         return isinstance(self.preprocessor, str)
 
+    @property
+    def trains_on_all_rows(self) -> bool:
+        return self.prior_fraction == 1
+
     def noise(self, seed: int) -> Noise:
         return Noise(seed, self.device)
 
@@ -182,7 +186,7 @@ def prior_share(n_rows: int) -> float:
 
 def n_prior_rows(prior_fraction: float | None, n_rows: int) -> int:
     share = prior_fraction or prior_share(n_rows)
-    return int(np.clip(round(share * n_rows), 1, n_rows - 1))
+    return n_rows if share == 1 else int(np.clip(round(share * n_rows), 1, n_rows - 1))
 
 
 def n_encoding_rows(prior_fraction: float | None, n_rows: int) -> int:

@@ -52,6 +52,7 @@ class PACBayesTorchClassifier(CertifiedClassifier):
         every row a bound row, and never updates a buffer, such as a batch norm's statistics.
     prior_fraction : float or "auto", default="auto"
         The share of prior rows. "auto" grows with the number of rows, from 0.5 to 0.75.
+        1.0 trains on all rows, which leaves a fresh sample or `PACBayesCV` to certify it.
     preprocessor : "learned", transformer or None, default=None
         None passes finite numbers through. "learned" scales numbers, encodes strings and handles
         missing values. It is given flat rows, and fitted on the prior rows or on a few set aside.
@@ -125,7 +126,7 @@ class PACBayesTorchClassifier(CertifiedClassifier):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "module": [nn.Module, callable],
         "prior": [StrOptions({"learned", "random"})],
-        "prior_fraction": [_AUTO, Interval(Real, 0, 1, closed="neither")],
+        "prior_fraction": [_AUTO, Interval(Real, 0, 1, closed="right")],
         "preprocessor": [StrOptions({"learned"}), HasMethods(["fit", "transform"]), None],
         "augment": [callable, None],
         "pretrain_epochs": [_AUTO, Interval(Integral, 0, None, closed="left")],
@@ -219,8 +220,7 @@ class PACBayesTorchClassifier(CertifiedClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.three_d_array = True
-        tags.input_tags.allow_nan = self.preprocessor is not None
+        tags.input_tags.three_d_array = True
         return tags
 
 

@@ -73,3 +73,11 @@ def test_with_a_holdout():
     assert certificate.bound < 0.15
     with pytest.raises(ValueError, match="fresh sample"):
         clf.derandomize(X, y, holdout=True)
+
+
+def test_a_stored_model_draws_its_export_from_the_stream_that_numpy_promises_to_keep(monkeypatch):
+    X, y = blobs()
+    clf = quick(prior="random").fit(X, y)
+    expected = clf.derandomize(X, y)[1]
+    monkeypatch.setattr(np.random, "default_rng", lambda _: np.random.Generator(np.random.SFC64(0)))
+    assert clf.derandomize(X, y)[1].arithmetic == expected.arithmetic

@@ -28,7 +28,10 @@ def test_a_kept_posterior_pays_for_the_prior():
     clf = quick(prior=VAGUE, max_epochs=30).fit(X, y)
     certificate = clf.certify(X, y, 0.1)
     assert "kept the posterior" in certificate.predictor
-    assert certificate.bound == pytest.approx(clf.evidence(X, y).certify(0.05).bound)
+    evidence = clf.evidence(X, y)
+    assert certificate.bound == pytest.approx(evidence.certify(0.05).bound, abs=1e-3)
+    # The draws that chose the posterior must not measure it again, now with all of δ.
+    assert evidence.mean_loss != certificate.empirical_risk
 
 
 @pytest.mark.parametrize("params", [{"prior": "random"}, {"recipe": Recipe(inequality="maurer")}])

@@ -164,7 +164,7 @@ def test_inner_folds_keep_a_subject_whole():
 def test_many_rows_of_few_subjects(n_subjects):
     X, y = blobs(300)
     who = np.arange(300) % n_subjects
-    assert auto().fit(X, y, who).certify(X, y).n_samples == -(-n_subjects // 2)
+    assert auto().fit(X, y, subjects=who).certify(X, y).n_samples == -(-n_subjects // 2)
 
 
 def test_a_clean_linear_rule_on_correlated_columns_goes_to_the_exact_solver(monkeypatch):

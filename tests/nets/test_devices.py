@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import joblib
 import numpy as np
 import pytest
@@ -10,7 +13,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from skpacbayes import PACBayesTorchClassifier, certify
 from skpacbayes._data.fingerprints import digest
-from skpacbayes._nets.module.running import _float32_flags, cuda_kernels
 from skpacbayes._nets.tensors import available_device
 from skpacbayes.model_selection import NoSplit, bound_scorer
 from skpacbayes.recipes import Recipe
@@ -142,21 +144,49 @@ def test_a_recurrent_layers_gradient_is_taken_in_training_mode_as_cudnn_demands(
     assert (module.lstm.training, module.lstm.dropout) == (False, 0.5)
 
 
-def test_cuda_is_asked_for_repeatable_float32_and_then_left_as_it_was(monkeypatch):
-    def settings():
-        precisions = [getattr(owner, name) for owner, name, _ in _float32_flags()]
-        repeats = torch.are_deterministic_algorithms_enabled(), not torch.backends.cudnn.benchmark
-        return precisions, repeats
+_FLAGS_SCRIPT = """
+import torch
+from torch import backends
+from torch.backends import cuda, cudnn
+from skpacbayes._nets.module.running import cuda_kernels
 
-    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
-    before = settings()
+def read():
+    found = [cudnn.enabled, cudnn.benchmark, torch.are_deterministic_algorithms_enabled()]
+    for name in ("cuda.matmul", "cudnn", "cudnn.conv", "cudnn.rnn", "backends.mkldnn.matmul"):
+        for flag in ("allow_tf32", "fp32_precision"):
+            try:
+                found.append(getattr(eval(name), flag))
+            except (RuntimeError, AttributeError) as error:
+                found.append(type(error))
+    return found
+
+def read_under_each_parent():
+    found = [read()]
+    if torch.__version__ >= "2.9":
+        parent, backends.fp32_precision = backends.fp32_precision, "ieee"
+        found.append(read())
+        backends.fp32_precision = parent
+    return found
+
+changes = ["cudnn.benchmark = True"]
+if torch.__version__ >= "2.9":
+    changes += ["backends.fp32_precision = 'tf32'", "backends.fp32_precision = 'none'"]
+changes += ["cuda.matmul.allow_tf32 = True", "torch.set_float32_matmul_precision('medium')"]
+for change in changes:
+    exec(change)
+    before = read_under_each_parent()
     with cuda_kernels(torch.device("cuda"), full_precision=True):
-        precisions, repeats = settings()
-    assert set(precisions) in ({"ieee"}, {False})
-    assert repeats == (True, True)
-    assert settings() == before != (precisions, repeats)
+        assert read()[:4] == [False, False, True, False], change
+        assert read().count(RuntimeError) <= before[0].count(RuntimeError), change
+    assert read_under_each_parent() == before, change
     with cuda_kernels(torch.device("cpu"), full_precision=True):
-        assert settings() == before
+        assert read() == before[0], change
+"""
+
+
+def test_cuda_is_asked_for_repeatable_float32_and_then_left_as_it_was():
+    """It runs in a process of its own, as not all of torch's flags can be put back."""
+    subprocess.run([sys.executable, "-c", _FLAGS_SCRIPT], check=True)
 
 
 @PRIORS

@@ -242,7 +242,7 @@ def test_an_operating_point_on_images():
 
 def test_risks_and_subjects():
     subjects = np.arange(400) // 4
-    clf = quick().fit(X, y, subjects)
+    clf = quick().fit(X, y, subjects=subjects)
     assert set(np.bincount(subjects[clf.prior_indices_])) == {0, 4}
     assert clf.certify(X, y).n_samples == 50
     module, joint = clf.derandomize(X, y, risk=["class_error", Cost(1 - np.eye(10))])

@@ -16,7 +16,7 @@ from sklearn.base import is_regressor
 
 from ..._certify.holdout import holdout_claim
 from ..._certify.request import Request, issue
-from ..._certify.wrapped_model import Certifiable, WrappedModel
+from ..._certify.wrapped_model import WrappedModel
 from ..._checks.training_traces import record_training_rows
 from ..._data.estimators import nesting
 from ..._data.fingerprints import digest, predictions_fingerprint
@@ -28,7 +28,8 @@ from ..._proof.proofs import HoldoutProof
 from ..._proof.risk import Output
 from ..._proof.sample import Outcomes
 from ..._show.certificate import Certificate
-from ..fitted.bound_rows import NetworkRows, table_of
+from ..estimator import CertifiedEstimator
+from ..fitted.bound_rows import table_of
 
 # The row that fixes the factor lies on a limit, and must stay inside however a sum is rounded.
 _MARGIN_OF_SIZE, _MARGIN_OF_LIMIT = 1e-9, 1e-13
@@ -89,11 +90,12 @@ def prediction_interval(
     if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
         raise ValueError(f"coverage must be a number strictly between 0 and 1, got {coverage!r}.")
     *_, innermost = nesting(estimator)
-    if not (isinstance(innermost, Certifiable) and is_regressor(innermost)):
+    if not (isinstance(innermost, CertifiedEstimator) and is_regressor(innermost)):
         raise TypeError(
             "prediction_interval takes a PACBayesMLPRegressor, alone or inside Pipelines and "
             f"searches, and this is a {type(innermost).__name__}. For any other regressor, certify "
-            "with holdout=True gives one distance for all rows."
+            "with holdout=True gives one distance for all rows, and so does "
+            "PACBayesCV(risk=ErrorQuantile(share)) on its training rows."
         )
     request = Request(delta, holdout=holdout, n_candidates=n_candidates, subjects=subjects)
     return certify_intervals(WrappedModel.of(estimator), X, y, float(coverage), request)
@@ -116,7 +118,7 @@ def certify_intervals(
     if request.holdout:
         claim, _ = holdout_claim(unit, X, y, request, source=wrapped.estimator)
     else:
-        scored = NetworkRows.find(wrapped, X, y, request)
+        scored = wrapped.bound_rows(X, y, request)
         claim, positions = scored.claim, scored.positions
     limits = on_copy(unit.predict, X)[positions]
     magnitude = np.median(np.abs(limits)) / wrapped.inner._model.predictor.target_scale

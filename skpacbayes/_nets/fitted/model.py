@@ -72,6 +72,7 @@ class FittedModel(ABC):
     assumptions: tuple[str, ...]
     violations: tuple[str, ...]
     n_shapes: int = 1  # the architectures that `fit` weighed on the bound rows
+    has_bound_rows: bool = True  # or else prior_fraction=1.0 gave every row to the training
     subjects: np.ndarray | None = None  # a hash of each training row's ID
 
     rows_per_step: ClassVar[int]  # of the progress bar
@@ -122,7 +123,8 @@ class FittedModel(ABC):
 
     @property
     def bound_indices(self) -> np.ndarray:
-        return np.setdiff1d(np.arange(len(self.training_set.labels)), self.prior_indices)
+        rows = np.arange(len(self.training_set.labels))
+        return np.setdiff1d(rows, self.prior_indices) if self.has_bound_rows else rows
 
     def sample(self, truth: np.ndarray, subjects: np.ndarray | None = None) -> Sample:
         predictor = self.predictor
@@ -146,7 +148,8 @@ class FittedModel(ABC):
 
     def calibrated(self, rows: Matrix, labels: np.ndarray) -> Self:
         """Fit the temperature, which changes no label. A regressor has none."""
-        if self.predictor.classes is None:
+        # A trained prior is too sure of its own rows.
+        if self.predictor.classes is None or (self.prior.is_trained and not self.has_bound_rows):
             return self
         some = slice(None, None, 1 + len(labels) // CALIBRATION_ROWS)
         logits = np.concatenate([z.mean(0).numpy() for z in self.predictor.logits(rows[some])])

@@ -17,6 +17,7 @@ from ..tensors import ACTIVATIONS, CPU, affine, to_tensor
 # Fixed hidden layers in branches that share the input, and whose outputs stand side by side.
 # A (fan_in + 1, fan_out) matrix for each layer of each branch. Only ReLU branches differ in depth.
 Trunk = tuple[tuple[np.ndarray, ...], ...]
+Stream = np.random.Generator | np.random.RandomState
 _SIGNS = np.array([1.0, -1.0])  # z = relu(z) - relu(-z)
 # Chance alone makes a shifted interval somewhat shorter on the rows that chose the shift.
 _LEAST_GAIN = 0.96
@@ -102,7 +103,7 @@ class Layer:
         exact = (shift.sum() + (ratio - 1 - np.log(ratio)).sum()) / 2
         return float(exact * (1 + 1e-10) + 1e-14 * ratio.size)
 
-    def draw(self, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, rng: Stream) -> np.ndarray:
         """Return one weight matrix from Q."""
         noise = rng.standard_normal(self.mean.shape)
         if self.basis is None:
@@ -164,7 +165,7 @@ class Posterior:
     def kl(self) -> float:
         return math.fsum(layer.kl() for layer in self.layers)
 
-    def draw(self, rng: np.random.Generator) -> list[np.ndarray]:
+    def draw(self, rng: Stream) -> list[np.ndarray]:
         return [*as_layers(self.trunk), *(layer.draw(rng) for layer in self.layers)]
 
     def log_ratio(self, weights: list[np.ndarray]) -> float:

@@ -31,6 +31,7 @@ class PriorFamily:
     trunk: Trunk = ()  # fixed layers below these
     quiet_grids: list[Grid] | None = None  # for the prior as a predictor, if not `grids`
     error_size: ErrorSize | None = None  # of a regressor's network
+    temperature: float = 1.0  # of a classifier's network, until the bound rows give a better one
 
     def price(self, posterior: Posterior) -> float:
         """Return ln(1/π) for the prior that a trainer returned, which must be a member."""

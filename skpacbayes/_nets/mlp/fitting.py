@@ -118,6 +118,7 @@ class MLPLearner(Learner):
             n_shapes=len(shapes),
             n_variances=1,
             error_size=family.error_size,
+            temperature=family.temperature,
         )
         model = replace(model, violations=(*model.violations, *start.violations))
         attributes = {
@@ -137,7 +138,7 @@ class MLPLearner(Learner):
         model = replace(model, kept="posterior", n_variances=2 if family.quiet_grids else 1)
         predictor = replace(model.predictor, posterior=fixed)
         prior = replace(model, predictor=predictor, lambda_price=price, kept="prior")
-        return [prior, model]
+        return [prior, model] if model.has_bound_rows else [prior]
 
 
 def _estimate(task: Task, family: PriorFamily, result: TrainResult, n: int) -> float:

@@ -64,7 +64,7 @@ class LearnedPrior(Prior):
             data, gains = data._replace(rows=_scaled(data.rows, factors)), factors[:, None]
         networks, held_out = self._networks(data, gains)
         trunk, means = self._split(_on_unscaled_rows(networks, gains))
-        means[-1], noise_sd, confusion = self.task.tune(means[-1], data, held_out)
+        means[-1], noise_sd, confusion, temperature = self.task.tune(means[-1], data, held_out)
 
         some = prior_rows.rows[:: 1 + len(data.labels) // MAX_ROWS]
         inputs = trunk_outputs(trunk, self.activation, some)
@@ -73,9 +73,8 @@ class LearnedPrior(Prior):
             lambdas = round_down(self.settings.lambda_grid, lambdas)
         profiles, grids = [np.array(1.0)] * len(means), fixed_grids(lambdas)
         family = PriorFamily(means, profiles, grids, self.activation, False, confusion, trunk)
-        return replace(
-            family, error_size=self._error_size(data, gains, Trained(networks, held_out))
-        )
+        error_size = self._error_size(data, gains, Trained(networks, held_out))
+        return replace(family, error_size=error_size, temperature=temperature)
 
     def _error_size(self, data: Labelled, gains: np.ndarray, trained: Trained) -> ErrorSize | None:
         """Learn where a regressor's networks err most. A classifier has no such size."""

@@ -16,7 +16,7 @@ from ..._checks.diagnostics import MANY_COPIES, mean_copies
 from ..._data.alerts import warn
 from ..._data.fingerprints import digest
 from ..._data.labels import coarse_labels
-from ..._data.rows import Matrix
+from ..._data.rows import Matrix, salt
 from ..._data.table import Table
 from ..._proof.budget import FIXED_DRAWS, POSTERIOR_SHARES, PRIOR_NETWORK_SHARE, Budget
 from ..._proof.claims import Candidate
@@ -139,7 +139,10 @@ class FittedMLP(FittedModel):
         warn_if_broken(claim)
         self.warn_of_shared_draws(scored.rows, sample)
         prior = None if sample.unit else scored.comparison()
-        proof = self.posterior_proof(scored.rows, sample, runtime, self.predictor.n_votes)
+        # The draws by which `fit` chose would flatter that choice, and here it is not paid for.
+        seed = int(salt(self.monte_carlo_seed)[0]) >> 2 if self.kept else self.monte_carlo_seed
+        afresh = replace(self, monte_carlo_seed=seed)
+        proof = afresh.posterior_proof(scored.rows, sample, runtime, self.predictor.n_votes)
         loss, n = proof.plain_mean(Mean(), flipped=False)
         return Evidence(
             loss,
@@ -169,7 +172,8 @@ class FittedMLP(FittedModel):
         if self.prior.is_trained:
             yield replace(self.prior_network(rows, sample, device), share=PRIOR_NETWORK_SHARE)
             left -= PRIOR_NETWORK_SHARE
-        rng = np.random.default_rng(self.derandomizing_seed)
+        # Unlike a Generator's, this stream is promised to stay, so a stored model keeps its export.
+        rng = np.random.RandomState(divmod(self.derandomizing_seed, 2**32))
         for _ in range(n_draws):
             weights = posterior.draw(rng)
             outcomes = Outcomes(self.predictor.decide_fixed(weights, rows, device))

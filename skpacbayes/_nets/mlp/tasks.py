@@ -36,6 +36,7 @@ class Tuning(NamedTuple):
     last_layer: np.ndarray  # adjusted
     noise_sd: float  # that the prior may add to the outputs
     confusion: np.ndarray | None = None
+    temperature: float = 1.0  # for a fit that has no bound rows to calibrate on
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +182,10 @@ class Classification(Task):
             logits = logits / temperature + offsets
         confusion = np.zeros((len(self.classes),) * 2, dtype=np.int64)
         np.add.at(confusion, (labels, logits.argmax(1)), 1)
-        return Tuning(last_layer, LOGIT_NOISE, confusion)
+        tuning = Tuning(last_layer, LOGIT_NOISE, confusion)
+        if self.settings.trains_on_all_rows and len(labels):
+            return tuning._replace(temperature=fit_temperature(logits, labels))
+        return tuning
 
     def expected_certificate(self, bound: float, history: dict[str, list[float]]) -> float:
         return bound

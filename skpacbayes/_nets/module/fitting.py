@@ -52,7 +52,9 @@ class ModuleSettings(Settings):
     def own_fields(estimator: Any) -> dict[str, Any]:
         if estimator.augment is not None and estimator.prior != "learned":
             raise ValueError("augment changes the prior rows only, so it needs prior='learned'.")
-        rate = estimator.pretrain_learning_rate
+        rate, keep = estimator.pretrain_learning_rate, estimator.keep
+        if keep == "best" and estimator.prior == "learned" and estimator.prior_fraction == 1:
+            keep = "prior"  # no row is left on which to weigh a draw against it
         return {
             "module": estimator.module,
             "row_shape": estimator._row_shape,
@@ -60,7 +62,7 @@ class ModuleSettings(Settings):
             "pretrain_learning_rate": None if isinstance(rate, str) else float(rate),
             "objective": estimator.objective,
             "kl_penalty": float(estimator.kl_penalty),
-            "keep": estimator.keep,
+            "keep": keep,
         }
 
 

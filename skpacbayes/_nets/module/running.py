@@ -138,22 +138,35 @@ def cuda_kernels(device: torch.device, *, full_precision: bool) -> Iterator[None
     with ExitStack() as stack:
         if device.type == "cuda":
             stack.enter_context(_GLOBAL_STATE)
-            flags = [(cudnn, "benchmark", False), *(_float32_flags() if full_precision else [])]
-            for owner, name, value in flags:
-                stack.callback(setattr, owner, name, getattr(owner, name))
-                setattr(owner, name, value)
+            _switch_off(stack, "benchmark")
+            if full_precision:
+                # cuDNN's own TF32 flags can never be put back to their default. Without cuDNN,
+                # convolutions and recurrent layers are matrix products.
+                _switch_off(stack, "enabled")
+                _exact_products(stack)
             if not torch.are_deterministic_algorithms_enabled():
                 stack.callback(torch.use_deterministic_algorithms, False)
                 torch.use_deterministic_algorithms(True, warn_only=True)
         yield
 
 
-def _float32_flags() -> list[tuple[Any, str, Any]]:
-    # From torch 2.9 on, reading the older flags raises if the user has set the newer ones.
-    if torch.__version__ < "2.9":
-        return [(owner, "allow_tf32", False) for owner in (cuda.matmul, cudnn)]
-    owners = cuda.matmul, cudnn.conv, cudnn.rnn  # type: ignore[attr-defined]
-    return [(owner, "fp32_precision", "ieee") for owner in owners]
+def _switch_off(stack: ExitStack, cudnn_flag: str) -> None:
+    stack.callback(setattr, cudnn, cudnn_flag, getattr(cudnn, cudnn_flag))
+    setattr(cudnn, cudnn_flag, False)
+
+
+def _exact_products(stack: ExitStack) -> None:
+    """Forbid TF32 in matrix products, by whichever of torch's two sets of flags allowed it."""
+    backends: Any = torch.backends
+    if torch.__version__ >= "2.9":
+        for owner, parent in ((cuda.matmul, cudnn), (backends.mkldnn.matmul, backends.mkldnn)):
+            own = "none" if owner.fp32_precision == parent.fp32_precision else owner.fp32_precision
+            stack.callback(setattr, owner, "fp32_precision", own)  # "none" inherits
+    try:
+        stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
+    except RuntimeError:  # the older flags cannot be read once the newer ones are in use
+        cuda.matmul.fp32_precision = "ieee"
 
 
 class CopyAnyTensor(TorchFunctionMode):
