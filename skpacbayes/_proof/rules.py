@@ -15,8 +15,9 @@ import numpy as np
 from scipy import special
 
 from .. import _gaffke, bounds
-from . import ranking, strata
+from . import ranking, splits, strata
 from .budget import Budget
+from .markov import LEAST_UNIFORM
 
 UPPER, LOWER = 1, -1
 ROUND_UP = 1 + 1e-12
@@ -249,9 +250,38 @@ def catoni(
 
 
 @rule
+def randomised_catoni(
+    loss: float, n: int, n_terms: int | None, kl: float, beta: float, uniform: float, delta: float
+) -> Figures:
+    """Catoni's bound by the randomised Markov inequality. No input may depend on `uniform`."""
+    _require(LEAST_UNIFORM <= uniform <= 1, "The random draw is outside its range.")
+    found = catoni(loss, n, n_terms, kl, beta, min(delta / uniform, 0.5 + delta / 2))
+    # No draw is so lucky that it claims more than a test with no error would.
+    least = bounds.clopper_pearson(0, n, delta) if delta >= _SMALLEST_DELTA else 1.0
+    return found._replace(bound=max(found.bound, least))
+
+
+@rule
 def disintegrated(loss: float, n: int, log_ratio: float, delta: float) -> Figures:
     bound = bounds.disintegrated(loss, log_ratio, n, delta) if delta > _SMALLEST_DELTA else 1.0
     return Figures(bound, loss, loss, n, "disintegrated", log_ratio)
+
+
+@rule
+def split_posterior(
+    levels: Mapping[str, Any], n: int, bet: float, log_ratio: float, uniform: float, delta: float
+) -> Figures:
+    """`levels` are the terms that one drawn split held out, of `n` rows or subjects in all."""
+    bound = splits.limit(levels, n, bet, log_ratio, uniform, delta)
+    lost, counted = (float(np.dot(levels["counts"], levels[key])) for key in ("lost", "counted"))
+    loss = lost / counted if counted else 1.0
+    return Figures(bound, loss, loss, n, "split_posterior", log_ratio)
+
+
+@rule
+def cross_validated(part: Figures, loss: float) -> Figures:
+    """The rows that a drawn split holds out are easier than new ones, so show a fair estimate."""
+    return part._replace(loss=loss, loss_upper=loss)
 
 
 @rule
