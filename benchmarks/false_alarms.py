@@ -9,13 +9,12 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from skpacbayes._checks import diagnostics
+from skpacbayes._checks import diagnostics, reuse
 from skpacbayes._checks.diagnostics import Finding
 from skpacbayes._checks.freshness import plain_rows
-from skpacbayes._checks.training_traces import find_reused_exports, record_training_rows
 from skpacbayes._data.table import Table
 from skpacbayes._nets.fitted.encoding import DenseEncoder
-from skpacbayes._nets.fitted.identity import TrainingSet
+from skpacbayes._nets.fitted.identity import RowPrints, TrainingSet
 
 from . import common
 
@@ -50,18 +49,21 @@ def arranged(seed):
 
 
 def holdout(seed):
-    own, fresh = (TrainingSet.of(*sample) for sample in two_samples(seed))
-    share = own.reused_share(fresh, np.arange(len(own.labels) // 2))
-    return (
-        [Finding("", True)]
-        if share or diagnostics.is_same_shuffle(own.labels, fresh.labels)
-        else []
+    (X, y), (X_new, y_new) = two_samples(seed)
+    own, fresh = RowPrints.of(X, y), RowPrints.of(X_new, y_new)
+    memory = reuse.memory_of(reuse.cell_hashes(X), y, None)
+    is_reused = reuse.reused_share(memory, [reuse.cell_hashes(X_new), fresh.hashes], y_new)
+    is_same = TrainingSet.of(own, [], None).is_same_set(fresh, False)
+    return [Finding("", True)] if is_reused or is_same else []
+
+
+def subjects(seed):
+    rng = np.random.default_rng(seed)
+    own, fresh = (
+        rng.integers(2**63, size=rng.choice([20, 200, 2000]), dtype=np.uint64) for _ in "ab"
     )
-
-
-def holdout_copies(seed):
-    own, fresh = two_samples(seed)
-    return diagnostics.find_copied_rows(*fresh, None, TrainingSet.of(*own).hashes)
+    reuse.remember(model := MLPClassifier(), reuse.memory_of(own, np.zeros(len(own), int), own))
+    return reuse.find_reused_subjects(model, fresh, "fit")
 
 
 def holdout_runs(seed):
@@ -69,12 +71,6 @@ def holdout_runs(seed):
     X, y = arranged(seed)
     frame = pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
     return diagnostics.find_runs(plain_rows(frame.astype(str) if seed % 2 else frame), y)
-
-
-def export(seed):
-    (X, _), (X_new, y_new) = two_samples(seed)
-    record_training_rows(model := MLPClassifier(), X, "")
-    return find_reused_exports(model, (X_new,), y_new, None)
 
 
 def row_numbers(seed):
@@ -105,9 +101,8 @@ def categories(seed):
 
 CHECKS = {
     "training rows in a hold-out": (holdout, 2000),
-    "training rows of an export": (export, 2000),
+    "training subjects in a hold-out": (subjects, 2000),
     "copies": (lambda seed: diagnostics.find_copied_rows(*arranged(seed), None), 2000),
-    "copies in a hold-out": (holdout_copies, 2000),
     "runs": (lambda seed: diagnostics.find_runs(*arranged(seed)), 2000),
     "runs in a hold-out": (holdout_runs, 2000),
     "row numbers": (row_numbers, 2000),

@@ -16,6 +16,7 @@ from .._data.estimators import nesting, parts
 from .._data.fingerprints import data_fingerprint, digest, predictions_fingerprint
 from .._data.labels import read_labels, read_numbers
 from .._data.sklearn_private import count_rows
+from .._data.subjects import read_subjects
 from .._data.table import on_copy
 from .._proof.claims import Candidate, SampleClaim
 from .._proof.proofs import HoldoutProof
@@ -109,7 +110,7 @@ def ask_baseline(baseline: Any, X: Any, outputs: Iterable[Output]) -> dict[Outpu
 def with_baseline(
     claim: SampleClaim, baseline: Any, answers: dict[Output, Answer], *rows: Any
 ) -> SampleClaim:
-    """Add a baseline's answers for the claim's rows, which are X, y and the subjects' IDs."""
+    """Add a baseline's answers for the claim's rows, which are X, y and the hashes of their IDs."""
     try:
         found = check_fresh(baseline, *rows)
     except ValueError as error:
@@ -146,7 +147,8 @@ def holdout_claim(
     if not has_classes and request.takes_numbers:
         has_numbers |= read_labels(y, count_rows(X)).dtype.kind == "f"
     truth = (read_numbers if has_numbers else read_labels)(y, count_rows(X))
-    found = check_fresh(estimator if source is None else source, X, truth, request.subjects)
+    subjects = read_subjects(request.subjects, X, len(truth))
+    found = check_fresh(estimator if source is None else source, X, truth, subjects)
     answers = {output: ask(estimator, X, output) for output in request.reads}
     others = ask_baseline(request.baseline, X, request.reads)
     if has_numbers:
@@ -168,7 +170,7 @@ def holdout_claim(
         settings=innermost._settings if isinstance(innermost, Certifiable) else None,
     )
     if others:
-        claim = with_baseline(claim, request.baseline, others, X, truth, request.subjects)
+        claim = with_baseline(claim, request.baseline, others, X, truth, subjects)
     return claim, answers
 
 

@@ -10,12 +10,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from .._checks import reuse
 from .._checks.steps import acts_row_by_row
-from .._checks.training_traces import record_training_rows
 from .._data.fingerprints import digest, predictions_fingerprint
 from .._data.table import on_copy, take_rows
 from .._proof.claims import Candidate
 from .._proof.risk import Output
+from .._proof.sample import Sample
 from .._proof.thresholds import Scores, TradeOff
 from .._show.certificate import JointCertificate
 from .holdout import MIXES_ROWS, check_model, holdout_claim
@@ -34,7 +35,7 @@ class ModelTradeOff:
     source: str
     X: Any
     positions: np.ndarray | slice
-    subjects: np.ndarray | None  # of all those rows
+    fresh: Sample | None  # all those rows, if they are no training rows of the scorer
 
     @classmethod
     def of(
@@ -85,13 +86,16 @@ class ModelTradeOff:
             source,
             X,
             positions,
-            claim.sample.subjects,
+            claim.sample if request.holdout else None,
         )
 
     def operating_point(self, target: float) -> tuple[Any, JointCertificate]:
         threshold, limits = self.trade_off.choose(target)
         model, claim = self.rule.model(threshold), self.trade_off.claim
-        record_training_rows(model, self.X, str(claim.data_fingerprint), self.subjects)
+        if (fresh := self.fresh) is not None:
+            hashes = reuse.cell_hashes(self.X)
+            reuse.remember(model, reuse.memory_of(hashes, fresh.truth, fresh.subjects))
+        reuse.record_whole_set(model, self.X, str(claim.data_fingerprint))
         said = on_copy(model.predict, self.X)
         expected = self.rule.labels[self.scores.outcomes(threshold).predicted]
         if not np.array_equal(said[self.positions], expected):

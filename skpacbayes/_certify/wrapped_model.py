@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._checks.freshness import Remembering
 from .._data.estimators import nesting
 from .._data.sklearn_private import BaseSearchCV, HalvingGridSearchCV, HalvingRandomSearchCV
 from .._data.table import on_copy
@@ -63,7 +64,7 @@ class BoundRows(ABC):
         return None
 
 
-class Certifiable(ABC):
+class Certifiable(Remembering, ABC):
     """An estimator that can be certified on the rows that it was fitted on."""
 
     _settings: Mapping[str, Any] | None = None  # as they were in `fit`; older pickles have none

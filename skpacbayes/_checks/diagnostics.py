@@ -51,17 +51,13 @@ def conditions(findings: Iterable[Finding]) -> Conditions:
 
 
 def dependence_findings(
-    estimator: Any,
-    rows: Matrix | None,
-    labels: np.ndarray,
-    subjects: np.ndarray | None,
-    seen: np.ndarray | None = None,
+    estimator: Any, rows: Matrix | None, labels: np.ndarray, subjects: np.ndarray | None
 ) -> Iterator[Finding]:
     """Look for copied rows, runs of similar rows, and groups that were not passed as subjects.
 
-    `rows` is None if X is no table. For a fresh sample, `seen` hashes the training rows.
+    `rows` is None if X is no table.
     """
-    copied = [] if rows is None else list(find_copied_rows(rows, labels, subjects, seen))
+    copied = [] if rows is None else list(find_copied_rows(rows, labels, subjects))
     yield from copied
     if subjects is not None:
         return
@@ -95,18 +91,6 @@ def mean_copies(rows: Matrix, labels: np.ndarray) -> float:
     return float((pairs / np.maximum(1, np.bincount(labels))).max())
 
 
-def repeats_training_rows(own_repeats: np.ndarray, given_repeats: np.ndarray) -> bool:
-    """Tell whether the given rows repeat training rows more often than fresh rows would.
-
-    Fresh rows do so about as often as the training rows repeat each other (Good-Turing).
-    False alarms: under one in a million.
-    """
-    # Own repeats come in pairs, which halves the number of independent terms.
-    sizes = np.array([len(own_repeats) / 2, len(given_repeats)])
-    shares = np.array([own_repeats.mean(), given_repeats.mean()])
-    return _second_is_higher(shares, sizes)
-
-
 def are_too_distinct(n_draws: int, n_distinct: int, n_values: float) -> bool:
     """Tell whether independent draws from `n_values` values would have repeated more often.
 
@@ -118,15 +102,12 @@ def are_too_distinct(n_draws: int, n_distinct: int, n_values: float) -> bool:
     return bool(ways + np.log(unmet).sum() < -_ALARM_NATS)
 
 
-def is_same_shuffle(labels: np.ndarray, others: np.ndarray) -> bool:
-    """Tell whether two label sequences are equal, and too irregular for design or chance.
+def is_irregular(labels: np.ndarray) -> bool:
+    """Tell whether neither design nor chance would give this sequence of labels a second time.
 
     False alarms: under one in a million.
     """
-    if (
-        not np.array_equal(labels, others)
-        or special.entr(np.bincount(labels) / len(labels)).sum() * len(labels) < 20
-    ):
+    if special.entr(np.bincount(labels) / len(labels)).sum() * len(labels) < 20:
         return False
     shuffled = np.random.default_rng(0).permutation(labels)
     own, irregular = (
@@ -136,25 +117,24 @@ def is_same_shuffle(labels: np.ndarray, others: np.ndarray) -> bool:
 
 
 def find_copied_rows(
-    rows: Matrix, labels: np.ndarray, subjects: np.ndarray | None, seen: np.ndarray | None = None
+    rows: Matrix, labels: np.ndarray, subjects: np.ndarray | None
 ) -> Iterator[Finding]:
     """Look for a class whose rows are equal much more often than their parts would explain.
 
     It is a violation if another class has no such copies, or if nearly all rows come equally often.
-    For a hold-out, `seen` hashes the training rows with their labels, and copies among them count.
     False violations: under one in 1,000, unless one class alone really is a few fixed records.
     False warnings: about one in 100.
     """
     hashes, everyone = hash_rows(rows), np.arange(len(labels))
     if subjects is None:
-        found = _copied_classes(rows, labels, hashes, everyone, seen)
+        found = _copied_classes(rows, labels, hashes, everyone)
     else:
         # A subject may repeat itself, but not in one class alone: that would reweigh its rows.
         once = np.unique(combine(hashes, subjects), return_index=True)[1]
         owners = subjects[np.unique(combine(subjects, labels), return_index=True)[1]]
         distinct, n_classes = np.unique(owners, return_counts=True)
         mixed = everyone[np.isin(subjects, distinct[n_classes > 1])]
-        found = _copied_classes(rows, labels, hashes, once, seen)
+        found = _copied_classes(rows, labels, hashes, once)
         found += [
             one for one in _copied_classes(rows, labels, hashes, mixed) if one.others_have_few
         ]
@@ -174,29 +154,19 @@ class _CopiedClass(NamedTuple):
 
 
 def _copied_classes(
-    rows: Matrix,
-    labels: np.ndarray,
-    hashes: np.ndarray,
-    kept: np.ndarray,
-    seen: np.ndarray | None = None,
+    rows: Matrix, labels: np.ndarray, hashes: np.ndarray, kept: np.ndarray
 ) -> list[_CopiedClass]:
     """Describe each class that has many copies among the `kept` rows."""
     _, codes, counts = np.unique(hashes[kept], return_inverse=True, return_counts=True)
     n_classes = int(labels.max()) + 1
     _, first = np.unique(codes * n_classes + labels[kept], return_index=True)
     distinct, counts = kept[first], counts[codes[first]]
-    own_counts, crowding = counts, 1.0
-    if seen is not None:
-        seen, crowding = np.sort(seen), 1 + len(seen) / len(kept)
-        for seen_label in range(n_classes):
-            keys = combine(hashes[distinct], seen_label)
-            counts = counts + np.searchsorted(seen, keys, "right") - np.searchsorted(seen, keys)
     sizes = np.bincount(labels[distinct], minlength=n_classes)
     shares = np.bincount(labels[distinct], counts > 1, n_classes) / np.maximum(sizes, 1)
     found = []
     for label in np.flatnonzero((shares > 1 / 3) & (shares * sizes >= 10)):
         own = labels[distinct] == label
-        if _n_recombined(rows[distinct[own][:500]]) <= 4 * crowding * min(500, sizes[label]):
+        if _n_recombined(rows[distinct[own][:500]]) <= 4 * min(500, sizes[label]):
             continue
         others_have_few = any(
             _second_is_higher(
@@ -205,8 +175,8 @@ def _copied_classes(
             for other in np.flatnonzero((sizes > 0) & (3 * shares < shares[label]))
         )
         # Independent draws give no count above 1 to more than a third of the distinct rows.
-        commonest = np.bincount(own_counts[own])[2:].max(initial=0) / sizes[label]
-        share = own_counts[own] @ (counts[own] > 1) / own_counts[own].sum()
+        commonest = np.bincount(counts[own])[2:].max(initial=0) / sizes[label]
+        share = counts[own] @ (counts[own] > 1) / counts[own].sum()
         found.append(
             _CopiedClass(others_have_few, _is_above_chance(commonest, 1 / 3, sizes[label]), share)
         )

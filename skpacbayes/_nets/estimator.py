@@ -17,7 +17,7 @@ from .._certify import workflow
 from .._certify.request import Request
 from .._certify.wrapped_model import Certifiable, WrappedModel
 from .._checks.diagnostics import find_row_numbers
-from .._checks.training_traces import FAULTS
+from .._checks.reuse import FAULTS, MEMORY, cell_hashes, reused_share
 from .._data.alerts import warn
 from .._data.labels import coarse_labels, read_labels, read_numbers
 from .._data.subjects import check_indexes, read_subjects
@@ -27,6 +27,7 @@ from ..risks import RiskLike
 from . import storage
 from .export import derandomizing
 from .fitted.bound_rows import NetworkRows
+from .fitted.identity import RowPrints
 from .fitted.model import FittedModel, Runtime
 from .fitted.reading import read_table, warn_of_false_categories
 from .fitting import Labelled, Learner, fit_model
@@ -57,6 +58,14 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
                 "skpacbayes.model_selection.PACBayesCV."
             )
         return NetworkRows.find(wrapped, X, y, request)
+
+    def _reused_share(self, X: Any, truth: np.ndarray, are_rows_hidden: bool) -> float:
+        table = read_table(self, X)
+        prints = RowPrints.of(self._model.predictor.encoder.transform(table), truth)
+        if self._model.training_set.is_same_set(prints, are_rows_hidden):
+            return 1.0
+        # A model of format 1 knows its rows only as it encoded them.
+        return reused_share(vars(self)[MEMORY], [cell_hashes(table.data), prints.hashes], truth)
 
     def fit(self, X: Any, y: ArrayLike, *, subjects: ArrayLike | None = None) -> Self:
         """Build the prior, then optimise the posterior against the bound.
@@ -90,6 +99,7 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
             ids, learner = read_subjects(subjects, X, len(y)), self._learner(table, y)
             models, scored, attributes = fit_model(learner, table, y, ids)
             model = self._best(models, scored).calibrated(scored.rows, scored.labels)
+            model = model if ids is None else model.checked_against(self, ids)
             findings = list(find_row_numbers(table, coarse_labels(learner.labels)))
             for found in findings:
                 warn(found.text)
@@ -260,6 +270,7 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
         state = dict(state)
         check_format(state.pop("_format_version", None), storage.FORMAT_VERSION, "model")
         if "_model" in state:
+            state |= storage.without_rows(state["_model"])
             state["_model"] = storage.unpack(state["_model"])
         super().__setstate__(state)
 

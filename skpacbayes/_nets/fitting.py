@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._checks.reuse import MEMORY
 from .._data.fingerprints import row_hashes
 from .._data.rows import Matrix, chunks
 from .._data.table import Table
 from .fitted.encoding import Encoder
-from .fitted.identity import TrainingSet
+from .fitted.identity import RowPrints, TrainingSet
 from .fitted.model import FittedModel
 from .preprocessing import fit_encoder
 from .settings import Settings, n_encoding_rows
@@ -164,10 +165,11 @@ def fit_model(learner: Learner, table: Table, y: np.ndarray, subjects: np.ndarra
     learner.check_size(encoder, table)
     data = Labelled(encoder.transform(table), learner.labels, subjects)
     assumptions, violations = learner.conditions(data)
+    prints = RowPrints.of(data.rows, data.labels, row_hashes(table.data, np.float32))
     record = partial(
         learner.model_class,
         temperature=1.0,
-        training_set=TrainingSet.of(data.rows, data.labels, row_hashes(table.data, np.float32)),
+        training_set=TrainingSet.of(prints, aside, subjects),
         prior_kind=learner.kind,
         prior_indices=np.sort(aside),
         monte_carlo_seed=seeds.monte_carlo,
@@ -178,13 +180,15 @@ def fit_model(learner: Learner, table: Table, y: np.ndarray, subjects: np.ndarra
         ),
         violations=violations,
         has_bound_rows=not settings.trains_on_all_rows,
-        subjects=subjects,
     )
+    memory = prints.memory(subjects)
     if settings.trains_on_all_rows:  # the posterior's too, as no bound needs any to be unseen
-        data = data.take(shuffle.order)
-        prior_rows = data.take(slice(None if n_prior else 0))
-        return learner.learn(Split(encoder, prior_rows, data, shuffle.n_units), record)
-    first, second = shuffle.split(n_prior)[0], np.sort(bound_indices)
-    prior_rows, bound_rows = data.divide(first, second) if n_aside else (data.take(first), data)
-    del data
-    return learner.learn(Split(encoder, prior_rows, bound_rows, shuffle.n_units - n_aside), record)
+        bound_rows, n = data.take(shuffle.order), shuffle.n_units
+        prior_rows = bound_rows.take(slice(None if n_prior else 0))
+    else:
+        first, second = shuffle.split(n_prior)[0], np.sort(bound_indices)
+        n = shuffle.n_units - n_aside
+        prior_rows, bound_rows = data.divide(first, second) if n_aside else (data.take(first), data)
+    del data, prints
+    fit = learner.learn(Split(encoder, prior_rows, bound_rows, n), record)
+    return fit._replace(attributes={**fit.attributes, MEMORY: memory})

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from .._checks.reuse import MEMORY
 from .fitted.encoding import DenseEncoder, PlainEncoder, SparseEncoder
-from .fitted.identity import TrainingSet
+from .fitted.identity import RowPrints, TrainingSet
 from .fitted.posterior import ErrorSize, Layer, Posterior
 from .fitted.predictor import MLPPredictor
 from .mlp.model import FittedMLP
@@ -33,7 +34,7 @@ _RECORDS: dict[str, type] = {
     "predictor": MLPPredictor,
     "recipe": Recipe,
     "sparse_encoder": SparseEncoder,
-    "training_set": TrainingSet,
+    "training_summary": TrainingSet,
 }
 _NAMES = {kind: name for name, kind in _RECORDS.items()}
 # They say where and how visibly the work is done, and change no claim.
@@ -90,3 +91,16 @@ def _plain(value: Any) -> Any:
     return textwrap.shorten(
         re.sub(r" at 0x[0-9A-Fa-f]+", "", text[: 9 * _LONGEST_TEXT]), _LONGEST_TEXT
     )
+
+
+def without_rows(record: dict[str, Any]) -> dict[str, Any]:
+    """Migrate a model from before format 4, which described each row. Return what changes."""
+    if (old := record["training_set"])["record"] != "training_set":
+        return {}
+    truth = old["labels"] if old.get("targets") is None else old["targets"]
+    prints = RowPrints(old["hashes"], old["sketches"], truth, old.get("cell_hashes"))
+    subjects = record.get("subjects")
+    summary = TrainingSet.of(prints, record["prior_indices"], subjects)
+    fields = {name: value for name, value in record.items() if name != "subjects"}
+    fields["training_set"] = pack(dataclasses.replace(summary, is_scored_by_position=True))
+    return {"_model": fields, MEMORY: prints.memory(subjects)}

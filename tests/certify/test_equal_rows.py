@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skpacbayes import PACBayesMLPRegressor, certify
-from skpacbayes._nets.fitted.equal_rows import _shuffled
+from skpacbayes._nets.fitted.identity import _shuffled
 from skpacbayes._nets.mlp.defaults import random_prior_shapes
 from skpacbayes._proof.budget import MOST_SHAPES
 from skpacbayes.risks import Cost, ErrorQuantile, Gap, GroupError, Loss, MeanError, Tolerance
@@ -73,7 +73,7 @@ def test_a_group_stays_with_its_subjects_or_is_refused():
     drop = ColumnTransformer([("kept", "passthrough", list("abc"))])
     clf = quick(preprocessor=drop).fit(frame, Y, subjects=WHO)
     n_rural = len(set(WHO[RURAL]) - set(WHO[clf.prior_indices_]))
-    found = clf.certify(frame.iloc[order], Y[order], risk=GroupError("rural"))
+    found = clf.certify(frame.iloc[order], Y[order], risk=GroupError("rural"), subjects=WHO[order])
     assert found["group_error[1]"].n_samples == n_rural
 
     clf = quick().fit(X, Y, subjects=WHO)
@@ -85,7 +85,7 @@ def test_a_group_stays_with_its_subjects_or_is_refused():
             n_rural, abs=3 * names[0] / 1000
         )
     assert clf.certify(X, Y, risk=GroupError(RURAL))["group_error[True]"].n_samples == n_rural
-    with pytest.raises(ValueError, match="Pass subjects= too"):
+    with pytest.raises(ValueError, match="need their subjects= too"):
         clf.certify(X.iloc[order], Y[order], risk=GroupError(RURAL[order]))
 
 

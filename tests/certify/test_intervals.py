@@ -35,7 +35,7 @@ def fitted():
 
 @pytest.mark.parametrize(("coverage", "n_candidates"), [(0.9, 1), (0.6, 5)])
 def test_just_as_many_bound_rows_are_missed_as_the_binomial_allows(fitted, coverage, n_candidates):
-    (X, y), rows = fan(), fitted._model.bound_indices
+    (X, y), rows = fan(), np.delete(np.arange(len(fan()[1])), fitted.prior_indices_)
     model, certificate = prediction_interval(
         fitted, X, y, coverage=coverage, n_candidates=n_candidates
     )
@@ -96,7 +96,7 @@ def test_subjects_count_once():
     reg = quick().fit(X, y, subjects=who)
     _, certificate = prediction_interval(reg, X, y)
     certificate.verify()
-    assert certificate.n_samples == len(set(who[reg._model.bound_indices]))
+    assert certificate.n_samples == len(set(np.delete(who, reg.prior_indices_)))
 
 
 def test_what_cannot_be_certified_is_refused(fitted):

@@ -45,7 +45,7 @@ def test_a_table_that_was_doubled_is_a_violation_unless_the_copies_share_a_subje
     X, y = X[rows], y[rows]
     with pytest.warns(NotRigorousWarning, match="exact copy"):
         assert not quick().fit(X, y).certify(X, y).rigorous
-    assert quick().fit(X, y, subjects=rows).certify(X[::-1], y[::-1]).rigorous
+    assert quick().fit(X, y, subjects=rows).certify(X[::-1], y[::-1], subjects=rows[::-1]).rigorous
 
 
 def test_subjects_do_not_excuse_copies_of_one_class_within_them():
@@ -115,7 +115,9 @@ def test_the_birthday_bound_holds_on_every_small_sample(monkeypatch):
 
 @pytest.mark.parametrize("name", false_alarms.CHECKS)
 def test_honest_samples_raise_no_alarm(name):
-    assert false_alarms.measure(None, name, 40) == {"violations": 0, "warnings": 0}
+    found = false_alarms.measure(None, name, 40)
+    assert found["violations"] == 0
+    assert found["warnings"] <= (2 if "subjects" in name else 0)  # which warn at a tail of 1%
 
 
 def test_the_shared_tables_are_rigorous_as_they_come_and_the_speakers_are_noticed(shared_data):

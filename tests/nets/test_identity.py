@@ -26,10 +26,11 @@ def test_the_training_set_is_recognised_in_any_order_and_after_rounding(memorise
     assert expected.bound >= 0.5
     assert clf.certify(X[order], y[order]) == expected
     for rounded in (X.astype(np.float32), X.round(5)):
-        for rows in (slice(None), order):
-            found = clf.certify(rounded[rows], y[rows])  # a rounded row gets another draw
-            errors, n = errors_on_bound_rows(clf, clf, rounded, y)
-            assert (found.n_samples, found.empirical_risk) == (n, pytest.approx(errors / n))
+        found = clf.certify(rounded, y)  # a rounded row gets another draw
+        errors, n = errors_on_bound_rows(clf, clf, rounded, y)
+        assert (found.n_samples, found.empirical_risk) == (n, pytest.approx(errors / n))
+        with pytest.raises(ValueError, match="pass them in fit's order"):
+            clf.certify(rounded[order], y[order])
 
 
 def test_anything_else_is_refused(memoriser):

@@ -166,7 +166,7 @@ def test_format_3_still_opens(name):
     old.verify()
     assert matches(old, model, X, y)
     fresh = model.certify(X, y, risk=risks.Tolerance(15) if name == "random-regressor" else None)
-    assert (fresh.n_samples, fresh.bound) == (old.n_samples, pytest.approx(old.bound, rel=0.1))
+    assert (fresh.n_samples, fresh.bound) == (old.n_samples, pytest.approx(old.bound, rel=1e-4))
 
 
 @pytest.mark.parametrize("name", ["export", "interval"])
@@ -202,3 +202,24 @@ def test_a_new_field_changes_no_stored_fingerprint_until_it_is_used(monkeypatch)
     moved = dataclasses.replace(clf._model.predictor, offset=0.5)
     clf._model = dataclasses.replace(clf._model, predictor=moved)
     assert not matches(certificate, clf)
+
+
+MODELS = [
+    *(f"format-1/{name}" for name in ("learned", "random", "gaussian", "sparse")),
+    *(f"format-{version}/{name}" for version in (2, 3) for name in ("chosen", "random", "module")),
+    *(f"format-3/{name}" for name in ("regressor", "random-regressor")),
+]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_older_model_forgets_its_rows_and_certifies_the_same_after_saving(name):
+    model, case = stored(name)
+    X, y = np.array(case["X"]), np.array(case["y"])
+    content = pickle.dumps(model)
+    assert not any(word in content for word in (b"sketches", b"cell_hashes", b"targets"))
+    risk = risks.Tolerance(15) if "regressor" in name else None
+    first, again = (one.certify(X, y, risk=risk) for one in (model, pickle.loads(content)))
+    assert first == again
+    new_subjects = np.arange(10**6, 10**6 + len(y) - 9) if first.unit else None
+    with pytest.raises(ValueError, match="needs a fresh sample"):
+        pickle.loads(content).certify(X[9:], y[9:], holdout=True, subjects=new_subjects)

@@ -12,7 +12,7 @@ from ..._certify.outputs import predicted
 from ..._certify.request import Request, issue
 from ..._certify.workflow import certify_training_rows, ranking_candidate
 from ..._certify.wrapped_model import WrappedModel
-from ..._checks.training_traces import record_training_rows
+from ..._checks.reuse import record_whole_set
 from ..._data.fingerprints import digest, predictions_fingerprint
 from ..._data.table import on_copy, take_rows
 from ..._proof.risk import Output
@@ -80,7 +80,7 @@ def fix_mlp(wrapped: WrappedModel, X: Any, y: Any, request: Request) -> Certifie
         fixed = model.export(
             wrapped, chosen.model, _temperature(model, scored, chosen.model), scored.table
         )
-    record_training_rows(fixed, X, str(claim.data_fingerprint))
+    record_whole_set(fixed, X, str(claim.data_fingerprint))
     said = on_copy(fixed.predict, X)
     candidates[Output.PREDICTIONS] = replace(
         chosen,
@@ -120,7 +120,7 @@ def copy_module(wrapped: WrappedModel, X: Any, y: Any, request: Request) -> Cert
         result = certify_training_rows(wrapped, X, y, request)
     members = [result] if isinstance(result, Certificate) else list(result.values())
     if not request.holdout:
-        record_training_rows(fixed, X, str(members[0].data_fingerprint))
+        record_whole_set(fixed, X, str(members[0].data_fingerprint))
     fingerprint = digest(fixed)
     members = [
         replace(member, model_fingerprint=fingerprint, predictions_fingerprint=None)

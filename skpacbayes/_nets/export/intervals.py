@@ -17,7 +17,7 @@ from sklearn.base import is_regressor
 from ..._certify.holdout import holdout_claim
 from ..._certify.request import Request, issue
 from ..._certify.wrapped_model import WrappedModel
-from ..._checks.training_traces import record_training_rows
+from ..._checks.reuse import record_whole_set
 from ..._data.estimators import nesting
 from ..._data.fingerprints import digest, predictions_fingerprint
 from ..._data.table import on_copy
@@ -127,7 +127,7 @@ def certify_intervals(
         _MARGIN_OF_LIMIT * (1 + magnitude),
     )
     if not request.holdout:
-        record_training_rows(fixed, X, str(claim.data_fingerprint))
+        record_whole_set(fixed, X, str(claim.data_fingerprint))
 
     limits = on_copy(fixed.predict, X)
     proof, budget = HoldoutProof(claim.sample, Outcomes(limits[positions])), claim.budget()

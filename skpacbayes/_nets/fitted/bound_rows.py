@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,8 +14,8 @@ from ..._certify.holdout import ask_baseline, with_baseline
 from ..._certify.request import Request, joined, state_claim
 from ..._certify.wrapped_model import NOTHING_OUTSIDE, BoundRows, ScoringModel, WrappedModel
 from ..._checks.diagnostics import Finding, conditions, dependence_findings
+from ..._checks.reuse import FAULTS, find_reused_rows, find_reused_subjects
 from ..._checks.steps import StepAudit, acts_row_by_row
-from ..._checks.training_traces import FAULTS, find_reused_exports
 from ..._data.fingerprints import data_fingerprint, row_hashes
 from ..._data.labels import coarse_labels, encode_labels, read_labels, read_numbers
 from ..._data.rows import Matrix, chunks, combine, stored_width
@@ -23,7 +24,7 @@ from ..._proof.budget import MOST_SHAPES
 from ..._proof.claims import Candidate
 from ..._proof.risk import Output
 from ..._proof.sample import Sample
-from .equal_rows import hash_extras, settle
+from .identity import RowPrints
 from .model import FittedModel, Runtime
 from .reading import read_table
 
@@ -33,7 +34,7 @@ _ROUNDING = 1e-3  # encoded rows have a spread of about 1
 
 @dataclass(frozen=True, eq=False)
 class NetworkRows(BoundRows):
-    """The rows that a network's certificate may use, in the order that `fit` saw them."""
+    """The rows that a network's certificate may use, in an order that follows from them."""
 
     wrapped: WrappedModel
     model: FittedModel
@@ -74,28 +75,20 @@ class NetworkRows(BoundRows):
         truth = values if classes is None else encode_labels(values, classes)
         given = joined(model.sample(truth), request, X, {"y": y})
         broken_steps = _step_violations(wrapped, audit, X, len(truth))
-        # A fitted step need not give its training rows twice: TargetEncoder never does.
-        order = model.training_set.align(
-            model.training_set.of(rows, truth), by_labels_alone=bool(broken_steps)
+        order, is_prior, subjects, ties = model.training_set.locate(
+            RowPrints.of(rows, truth, row_hashes(table.data, np.float32)),
+            model.prior_indices,
+            given.subjects,
+            _hash_extras(given, None if request.baseline is None else X),
+            model.monte_carlo_seed,
+            # A fitted step need not give its training rows twice: TargetEncoder never does.
+            by_labels_alone=bool(broken_steps),
         )
-        subjects, ties = model.subjects, tuple[str, ...]()
-        if given.groups or any(
-            v is not None for v in (given.subjects, given.weights, request.baseline)
-        ):
-            extras, cells = hash_extras(given), row_hashes(table.data, np.float32)
-            extras = extras if request.baseline is None else combine(extras, row_hashes(X))
-            order, subjects, ties = settle(model, order, cells, given.subjects, extras)
-        broken_steps = broken_steps or replay_violations(wrapped, X, table, order)
-        given = replace(given, subjects=None if subjects is None else subjects[order.argsort()])
-        doubts, violations = conditions(
-            _findings(wrapped, X, values, rows, given, request.subjects)
-        )
-        # The list of shapes follows from the number of rows, which new subjects' sizes decide.
-        are_new_subjects = given.n < len(
-            np.unique(order if model.subjects is None else model.subjects)
-        )
-        n_shapes = MOST_SHAPES if are_new_subjects and model.n_shapes > 1 else model.n_shapes
-        positions = order[model.bound_indices]
+        ids, given = given.subjects, replace(given, subjects=subjects)
+        positions = order[~is_prior]
+        n_shapes = _n_shapes(model, given)
+        broken_steps = broken_steps or replay_violations(wrapped, X, table, order[is_prior])
+        doubts, violations = conditions(_findings(wrapped, (X, rows), values, given))
         assumptions = (*doubts, _KNOWN_LABELS, *ties, *model.assumptions, *audit.assumptions)
         claim = state_claim(
             given.take(positions),
@@ -109,7 +102,7 @@ class NetworkRows(BoundRows):
         if (baseline := request.baseline) is not None:
             X, y = take_rows(X, positions), values[positions]
             answers = ask_baseline(baseline, X, request.reads)
-            ids = None if request.subjects is None else np.asarray(request.subjects)[positions]
+            ids = None if ids is None else ids[positions]
             claim = with_baseline(claim, baseline, answers, X, y, ids)
         return cls(positions, claim, wrapped, model, rows[positions], table)
 
@@ -117,6 +110,32 @@ class NetworkRows(BoundRows):
 def table_of(wrapped: WrappedModel, X: Any) -> Table:
     """Return X as the inner estimator reads it."""
     return read_table(wrapped.inner, wrapped.transform(X))
+
+
+def _hash_extras(sample: Sample, X: Any) -> np.ndarray | None:
+    """Hash what tells equal rows apart: groups, weights, subjects, and the X of a baseline."""
+    extras = [grouping.codes for grouping in sample.groups.values()]
+    extras += [] if sample.weights is None else [sample.weights.view(np.uint64)]
+    extras += [] if X is None else [row_hashes(X)]
+    extras += [] if sample.subjects is None else [sample.subjects]
+    return (
+        functools.reduce(combine, extras, np.zeros(len(sample.truth), np.uint64))
+        if extras
+        else None
+    )
+
+
+def _n_shapes(model: FittedModel, given: Sample) -> int:
+    """Count the shapes to pay for. Subjects larger than fit's must have shaped nothing."""
+    if given.n == (n_units := model.training_set.n_units):
+        return model.n_shapes
+    if len(model.prior_indices) or n_units > model.prior.ignores_rows_up_to:
+        raise ValueError(
+            "fit did not know these subjects, so its split and its prior do not respect them. Fit "
+            "again with subjects= (in a Pipeline, as stepname__subjects=)."
+        )
+    # The list of shapes follows from the number of rows, which the subjects' sizes decide.
+    return MOST_SHAPES if model.n_shapes > 1 else 1
 
 
 def _audit_steps(wrapped: WrappedModel) -> StepAudit:
@@ -127,14 +146,16 @@ def _audit_steps(wrapped: WrappedModel) -> StepAudit:
 
 
 def _findings(
-    wrapped: WrappedModel, X: Any, y: np.ndarray, rows: Matrix, given: Sample, ids: Any
+    wrapped: WrappedModel, forms: tuple[Any, Matrix], y: np.ndarray, given: Sample
 ) -> Iterator[Finding]:
+    """`forms` holds X and its encoded rows."""
     faults, labels = vars(wrapped.inner).get(FAULTS, ()), coarse_labels(given.truth)
     yield from (Finding(text, is_violation=True) for text in faults)
-    yield from dependence_findings(wrapped.estimator, rows, labels, given.subjects)
-    yield from find_reused_exports(
-        wrapped.inner._model.supplied(wrapped), (X, rows), y, given.subjects, ids
-    )
+    yield from dependence_findings(wrapped.estimator, forms[1], labels, given.subjects)
+    supplied = [wrapped.steps, wrapped.inner._model.supplied(wrapped.inner)]
+    yield from find_reused_rows(supplied, forms, y, given.truth)
+    if wrapped.inner._model.training_set.owners is None:  # otherwise fit has looked
+        yield from find_reused_subjects(supplied, given.subjects, "the starting network")
 
 
 def _step_violations(wrapped: WrappedModel, audit: StepAudit, X: Any, n_rows: int) -> list[str]:
@@ -154,15 +175,14 @@ def _step_violations(wrapped: WrappedModel, audit: StepAudit, X: Any, n_rows: in
     return violations
 
 
-def replay_violations(wrapped: WrappedModel, X: Any, table: Table, order: np.ndarray) -> list[str]:
+def replay_violations(wrapped: WrappedModel, X: Any, table: Table, prior: np.ndarray) -> list[str]:
     """Fit the steps again on the prior rows alone, and report if the network's input changes.
 
     A scaler cancels only up to rounding, which one huge value can make fatal, and a
     ColumnTransformer decides from all rows whether its output is sparse, which picks the encoder.
-    `table` is X after the steps. `order` finds fit's rows in X.
+    `table` is X after the steps. `prior` finds the prior rows in X.
     """
     audit, encoder = _audit_steps(wrapped), wrapped.inner._model.predictor.encoder
-    prior = order[wrapped.inner._model.prior_indices]
     if audit.fitted_steps or not audit.needs_replay or not len(prior):
         return []
     for _, step in wrapped.steps:

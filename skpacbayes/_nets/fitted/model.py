@@ -13,7 +13,8 @@ import numpy as np
 
 from ..._certify.request import Request, state_claim
 from ..._certify.wrapped_model import WrappedModel
-from ..._checks.training_traces import record_origin
+from ..._checks.diagnostics import conditions
+from ..._checks.reuse import find_reused_subjects, record_origin
 from ..._data.rows import Matrix, chunks
 from ..._data.table import Table
 from ..._proof.budget import MONTE_CARLO_SHARE, MONTE_CARLO_SHARE_AT_HIGH_KL
@@ -73,7 +74,6 @@ class FittedModel(ABC):
     violations: tuple[str, ...]
     n_shapes: int = 1  # the architectures that `fit` weighed on the bound rows
     has_bound_rows: bool = True  # or else prior_fraction=1.0 gave every row to the training
-    subjects: np.ndarray | None = None  # a hash of each training row's ID
 
     rows_per_step: ClassVar[int]  # of the progress bar
 
@@ -95,12 +95,19 @@ class FittedModel(ABC):
     ) -> Any:
         """Return a model with these weights, which takes the same X and has a `predict` method."""
         fixed = self._export(wrapped, weights, temperature, table)
-        record_origin(fixed, wrapped, self.supplied(wrapped))
+        record_origin(fixed, wrapped.inner, wrapped.steps, self.supplied(wrapped.inner))
         return fixed
 
-    def supplied(self, wrapped: WrappedModel) -> list[Any]:
+    def supplied(self, estimator: Any) -> list[Any]:
         """Return all that the user supplied, and which may have seen rows of its own."""
-        return [wrapped.steps, wrapped.inner.get_params(deep=False)]
+        return [estimator.get_params(deep=False)]
+
+    def checked_against(self, estimator: Any, subjects: np.ndarray) -> Self:
+        """Note whether a supplied network knew these subjects, whose IDs will not be stored."""
+        found = find_reused_subjects(self.supplied(estimator), subjects, "the starting network")
+        doubts, violations = conditions(found)
+        assumptions = (*self.assumptions, *doubts)
+        return replace(self, assumptions=assumptions, violations=(*self.violations, *violations))
 
     def comparison(self, rows: Matrix, sample: Sample, runtime: Runtime) -> Candidate | None:
         """Return a plain test of the prior, to be shown beside the bound."""
@@ -120,11 +127,6 @@ class FittedModel(ABC):
     @property
     def prior(self) -> PriorKind:
         return _PRIOR_KINDS[self.prior_kind]
-
-    @property
-    def bound_indices(self) -> np.ndarray:
-        rows = np.arange(len(self.training_set.labels))
-        return np.setdiff1d(rows, self.prior_indices) if self.has_bound_rows else rows
 
     def sample(self, truth: np.ndarray, subjects: np.ndarray | None = None) -> Sample:
         predictor = self.predictor

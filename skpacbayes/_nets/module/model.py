@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from torch import Tensor, nn
 
 from ..._certify.wrapped_model import WrappedModel
-from ..._checks.training_traces import record_origin
+from ..._checks.reuse import record_origin
 from ..._data.rows import Matrix
 from ..._data.table import Table
 from ..._proof.claims import Candidate
@@ -74,9 +74,9 @@ class FittedModule(FittedModel):
         posterior = self.predictor.posterior
         return self.predictor.weights if posterior is None else posterior.prior_means
 
-    def supplied(self, wrapped: WrappedModel) -> list[Any]:
+    def supplied(self, estimator: Any) -> list[Any]:
         """A module that a function built is found only here."""
-        return [*super().supplied(wrapped), self.predictor.module]
+        return [*super().supplied(estimator), self.predictor.module]
 
     def kept_network(self, wrapped: WrappedModel) -> Any:
         """Return the plain torch module, unless X must be transformed on its way there."""
@@ -85,7 +85,7 @@ class FittedModule(FittedModel):
             fixed = copied(self.predictor.module)
         else:
             fixed = self._export(wrapped, self.predictor.weights, self.temperature)
-        record_origin(fixed, wrapped, self.supplied(wrapped))
+        record_origin(fixed, wrapped.inner, wrapped.steps, self.supplied(wrapped.inner))
         return fixed
 
     def _export(

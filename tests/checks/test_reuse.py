@@ -1,4 +1,7 @@
-"""An export is recognised as the start of a later fit on its own rows, however it gets there."""
+"""A model notices its own rows wherever they come back, and gives none of them away."""
+
+import io
+import pickle
 
 import numpy as np
 import pytest
@@ -8,8 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Binarizer, FunctionTransformer, StandardScaler
 from torch import nn
 
+from benchmarks import reuse as reuse_study
 from skpacbayes import (
     NotRigorousWarning,
+    PACBayesMLPRegressor,
     PACBayesTorchClassifier,
     certify,
     derandomize,
@@ -70,9 +75,9 @@ def test_a_fine_tuned_export_remembers_the_rows_of_its_start():
 
 def test_an_export_of_subjects_asks_for_those_of_the_new_rows():
     rows, y, who = people()
-    network = quick(preprocessor=None).fit(rows, y, who).derandomize(rows, y)[0]
+    network = quick(preprocessor=None).fit(rows, y, subjects=who).derandomize(rows, y)[0]
     rows, y = noise(100, n_columns=4)
-    with pytest.warns(UserWarning, match="fitted with subjects=, and these rows have none"):
+    with pytest.warns(UserWarning, match="no subjects, but the starting network"):
         quick(prior=FrozenEstimator(network)).fit(rows, y).certify(rows, y)
 
 
@@ -102,7 +107,10 @@ def test_the_layers_of_a_module_remember_rows_and_subjects_after_a_fresh_sample(
     clf = tuned(module).fit(X, Y, subjects=np.arange(200))
     net, _ = clf.derandomize(*OTHER, holdout=True, subjects=np.arange(200, 300))
     later = tuned(nn.Sequential(net[:-1], nn.Linear(4, 2)))
-    for rows, labels, first_id, cause in ((X, Y, 500, "very rows"), (*OTHER, 150, "these IDs")):
+    for rows, labels, first_id, cause in (
+        (X, Y, 500, "very rows"),
+        (*OTHER, 150, "an ID that the starting"),
+    ):
         later.fit(rows, labels, subjects=first_id + np.arange(len(labels)))
         with pytest.warns(NotRigorousWarning, match=cause):
             assert not later.certify(rows, labels).rigorous
@@ -129,3 +137,49 @@ def test_an_export_knows_its_rows_among_other_columns_and_in_any_order_of_them(h
         with pytest.raises(ValueError, match="needs a fresh sample"):
             certify(model, change(X), y, holdout=True)
         assert certify(model, change(X_new), y_new, holdout=True).rigorous
+
+
+def arrays_in(value):
+    """Return every array that a pickle of the value holds."""
+    found = []
+
+    class Collector(pickle.Pickler):
+        def persistent_id(self, part):
+            if isinstance(part, np.ndarray):
+                found.append(part)
+
+    Collector(io.BytesIO()).dump(value)
+    return found
+
+
+def test_no_stored_array_describes_each_row_or_subject():
+    n, rng = 1009, np.random.default_rng(0)  # no layer has such a size
+    rows, who = rng.standard_normal((n, 3)), np.arange(n) % 503
+    y = rows[:, 0] + rng.standard_normal(n)
+    reg = PACBayesMLPRegressor(8, pretrain_epochs=5, max_epochs=1, random_state=0)
+    reg.fit(rows, y, subjects=rng.permutation(10**6)[who])
+    export, certificate = reg.derandomize(rows, y)
+    (owners,) = (array for array in arrays_in(reg) if {n, 503} & set(array.shape))
+    np.testing.assert_array_equal(owners, who)  # which says only which rows belong together
+    assert not [array for array in arrays_in([export, certificate]) if {n, 503} & set(array.shape)]
+    for own, shared in zip(reg.training_memory_, export[-1].training_memory_, strict=False):
+        np.testing.assert_array_equal(own["bits"], shared["bits"])  # a second array would leak more
+
+
+def test_a_member_is_hardly_more_than_a_guess_and_ids_cannot_be_listed():
+    found = reuse_study.disclosure(n_rows=2000)
+    assert found["member"] == pytest.approx(0.72, abs=0.03)
+    assert found["secret"] == pytest.approx(0.72, abs=0.03)
+    assert found["listed"] < 0.05
+
+
+@pytest.mark.parametrize("n_distinct", [2, 4, 60, 10**6])
+def test_the_whole_training_set_is_never_fresh(n_distinct):
+    rng = np.random.default_rng(0)
+    rows, y = rng.integers(n_distinct, size=(80, 1)) / 7, rng.integers(2, size=80)
+    clf, order = quick().fit(rows, y), rng.permutation(80)
+    export, _ = clf.derandomize(rows, y)
+    for model in (clf, export, pickle.loads(pickle.dumps(clf)), make_pipeline(clf)):
+        for given in (rows[order], rows[order].astype(np.float32), rows[order].tolist()):
+            with pytest.raises(ValueError, match="needs a fresh sample"):
+                certify(model, given, y[order], holdout=True)

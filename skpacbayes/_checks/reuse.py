@@ -1,0 +1,264 @@
+"""How a model notices the rows and subjects that shaped it, without storing any of them.
+
+It keeps a digest of the whole set, and an array of noisy bits. The bit that a member hashes to is 1
+with the chance 0.5, and any other with the chance 0.05. So the array shows whether a sample holds
+many members, and says little about any one. All is plain data, as exports need no package.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from sklearn.pipeline import Pipeline
+
+from .._data.estimators import nesting, parts
+from .._data.fingerprints import data_fingerprint, row_hashes
+from .._data.rows import chunks, combine, mix
+from .._data.sklearn_private import count_rows
+from .._data.table import is_from, on_copy, take_rows
+from ..bounds import clopper_pearson
+from .diagnostics import Finding
+
+# Stored models have attributes of these names.
+FAULTS, MEMORY, _FINGERPRINT = "_training_faults", "training_memory_", "training_fingerprint_"
+_OLD_ROWS, _OLD_SUBJECTS = ("training_marks_", "earlier_marks_"), "training_subjects_"
+_OLD_STEPS, _OLD_BITS_PER_ROW = "_steps_before_training_rows", 16
+
+_BITS_PER_MEMBER, _MEMBER_CHANCE, _OTHER_CHANCE = 32, 0.5, 0.05
+_ALARM, _DOUBT = 1e-4, 1e-2  # binomial tails
+_LIMIT_DELTA = 1e-3  # of the limits on how often a fresh row repeats a training row
+
+# One set's "digest", "bits" and "repeats", and for rows the "steps" behind which they were hashed.
+Marks = dict[str, Any]
+
+
+def cell_hashes(X: Any) -> np.ndarray:
+    """Hash each row's cells in float32, whether they are flat or in the shape of an image."""
+    if isinstance(X, list | tuple) and getattr(X[0], "ndim", 1) > 1:
+        X = list(map(np.ravel, X))
+    X = X.detach().cpu().numpy() if is_from("torch", X, "Tensor") else X
+    rows = np.asarray(X).reshape(len(X), -1) if getattr(X, "ndim", 2) > 2 else X
+    return mix(row_hashes(rows, np.float32))
+
+
+def sequence_digest(words: np.ndarray) -> str:
+    return hashlib.sha256(words.astype("<u8").tobytes()).hexdigest()
+
+
+def label_words(truth: np.ndarray) -> np.ndarray:
+    """Return an integer for each position among the classes, or for each of a regressor's y."""
+    return (truth.astype(np.float64) + 0.0).view(np.uint64) if truth.dtype.kind == "f" else truth
+
+
+def _set_digest(hashes: np.ndarray, truth: np.ndarray | None = None) -> str:
+    return sequence_digest(np.sort(combine(hashes, 0 if truth is None else label_words(truth))))
+
+
+# Remembering
+
+
+def memory_of(hashes: np.ndarray, truth: np.ndarray, subjects: np.ndarray | None) -> list[Marks]:
+    """Return what a model keeps of rows with these `cell_hashes`, labels and hashes of IDs."""
+    classes = np.zeros(len(truth), np.intp) if truth.dtype.kind == "f" else truth
+    rows = {
+        "digest": _set_digest(hashes, truth),
+        "bits": _noisy_bits(hashes, _BITS_PER_MEMBER * len(hashes)),
+        "repeats": _repeated_share(hashes, classes),
+        "steps": [],
+    }
+    return [rows] if subjects is None else [rows, _subject_marks(subjects)]
+
+
+def _subject_marks(subjects: np.ndarray) -> Marks:
+    ids = np.unique(subjects)
+    return {"digest": _set_digest(ids), "bits": _noisy_bits(ids, _BITS_PER_MEMBER * len(ids))}
+
+
+def _noisy_bits(hashes: np.ndarray, size: int) -> np.ndarray:
+    """The noise is keyed by the members, so that fitting again reveals nothing further."""
+    members = np.unique(hashes)
+    rng = np.random.default_rng(int(sequence_digest(members), 16))  # no digest that is stored
+    bits = np.zeros(size, dtype=bool)
+    bits[rng.integers(size, size=round(-np.log1p(-_OTHER_CHANCE) * size))] = True
+    bits[members % np.uint64(size)] = rng.random(len(members)) < _MEMBER_CHANCE
+    return np.packbits(bits)
+
+
+def _repeated_share(hashes: np.ndarray, classes: np.ndarray) -> float:
+    """Limit how often a fresh row repeats one of these: about as often as they repeat each other.
+
+    The least-copied class counts, so that oversampling another does not blind the test.
+    """
+    _, codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    sizes, repeated = np.bincount(classes), np.bincount(classes, counts[codes] > 1)
+    # Repeats come in pairs, which halves the number of independent terms.
+    pairs = np.unique(np.ceil(np.c_[repeated, sizes][sizes > 0] / 2).astype(int), axis=0)
+    return min(clopper_pearson(k, n, _LIMIT_DELTA) for k, n in pairs.tolist())
+
+
+def remember(model: Any, memory: Iterable[Marks]) -> None:
+    """Add to the memory of each part of a model that could serve another one."""
+    *_, network = nesting(model)
+    layers = list(network.modules())[1:] if is_from("torch.nn", network, "Module") else []
+    weighted = (layer for layer in layers if [*layer.parameters(False), *layer.buffers(False)])
+    both = list({marks["digest"]: marks for marks in [*recalled(network), *memory]}.values())
+    for keeper in (network, *weighted):
+        for name in (*_OLD_ROWS, _OLD_SUBJECTS, _OLD_STEPS):  # of an older export that it began as
+            vars(keeper).pop(name, None)
+        vars(keeper)[MEMORY] = both
+
+
+def record_origin(export: Any, source: Any, upstream: tuple[Any, ...], supplied: Any) -> None:
+    """Make an export remember what its `source` saw, and what its steps and its prior saw."""
+    # `fit` hashed its rows behind the Pipeline's steps, so others must be hashed there too.
+    steps = [step for _, step in export.steps[: len(upstream)]] if upstream else []
+    own = [
+        {**marks, "steps": [*steps, *marks["steps"]]} if "steps" in marks else marks
+        for marks in vars(source)[MEMORY]
+    ]
+    remember(export, [*recalled([upstream, supplied]), *own])
+    if faults := vars(source).get(FAULTS):
+        vars(list(nesting(export))[-1])[FAULTS] = faults
+
+
+def record_whole_set(export: Any, X: Any, fingerprint: str) -> None:
+    """Add digests of the rows that fitted or chose an export, in the forms that it takes."""
+    setattr(export, _FINGERPRINT, fingerprint)
+    if type(export) is Pipeline and hasattr(export[-1], "coefs_"):  # it may serve without its steps
+        pieces = (take_rows(X, part) for part in chunks(count_rows(X), 1, 1 << 14))
+        hashes = np.concatenate([cell_hashes(on_copy(export[:-1].transform, x)) for x in pieces])
+        if are_mostly_distinct(hashes):
+            remember(export, [{"digest": _set_digest(hashes), "steps": []}])
+
+
+def are_mostly_distinct(hashes: np.ndarray) -> bool:
+    """Only then is it out of the question that a fresh sample holds the same rows."""
+    return len(np.unique(hashes)) > len(hashes) / 2
+
+
+def recalled(holder: Any) -> list[Marks]:
+    """Return all that the parts of `holder` remember, once each, as a module's layers share it."""
+    memory = [marks for own in _recorded(holder, MEMORY) for marks in own]
+    # Exports of formats 2 and 3 hold a short hash of each row, and the hash of each ID.
+    chains = (steps for own in _recorded(holder, _OLD_STEPS) for steps in own)
+    memory += [{"digest": f"steps {i}", "steps": steps} for i, steps in enumerate(chains)]
+    for short in (one for name in _OLD_ROWS for own in _recorded(holder, name) for one in own):
+        hashes, size = short.astype(np.uint64), _OLD_BITS_PER_ROW * len(short)
+        (marks,) = memory_of(hashes, np.zeros(len(hashes), np.intp), None)
+        memory.append({**marks, "bits": _noisy_bits(hashes, size)})
+    memory += map(_subject_marks, _recorded(holder, _OLD_SUBJECTS))
+    return list({marks["digest"]: marks for marks in memory}.values())
+
+
+def _recorded(holder: Any, name: str) -> list[Any]:
+    found = (own[name] for own in map(vars, parts(holder)) if name in own)
+    return list({id(value): value for value in found}.values())
+
+
+# Noticing
+
+
+def _test(marks: Marks, hashes: np.ndarray) -> tuple[float, float]:
+    """Return the chance that fresh members hit so many ones, and the share that seems reused."""
+    bits, (distinct, copies) = np.unpackbits(marks["bits"]), np.unique(hashes, return_counts=True)
+    ones, hits = bits.mean(), bits[distinct % np.uint64(len(bits))]
+    # A fresh row meets a training row no more often than n times the chance of meeting one row.
+    n_pairs = max(1, len(hashes) * (len(hashes) - 1) / 2)
+    equal_pairs = stats.gamma.isf(_LIMIT_DELTA, (copies * (copies - 1.0)).sum() / 2 + 1)
+    repeats = min(marks.get("repeats", 0), len(bits) / _BITS_PER_MEMBER * equal_pairs / n_pairs)
+    chance = ones + (_MEMBER_CHANCE - ones) * repeats
+    share = (hits.mean() - ones) / (_MEMBER_CHANCE - ones)
+    return float(stats.binom.sf(int(hits.sum()) - 1, len(hits), chance)), min(1.0, float(share))
+
+
+def reused_share(memory: list[Marks], forms: Iterable[np.ndarray], truth: np.ndarray) -> float:
+    """Return the share of rows that are remembered, if it is too high for chance, or else 0.
+
+    Each of the `forms` hashes the same rows. False alarms: about one in 10,000 for each form.
+    """
+    rows, shares = [marks for marks in memory if "steps" in marks], [0.0]
+    for hashes in {hashes.tobytes(): hashes for hashes in forms}.values() if rows else ():
+        if {_set_digest(hashes, truth), _set_digest(hashes)} & {one["digest"] for one in rows}:
+            return 1.0
+        tests = (_test(marks, hashes) for marks in rows if "bits" in marks)
+        shares += [share for tail, share in tests if tail < _ALARM]
+    return max(shares)
+
+
+def share_in(holder: Any, X: Any, y: np.ndarray, truth: np.ndarray) -> float:
+    """Return the `reused_share` of X for all that `holder` remembers, behind any known steps."""
+    fingerprints = _recorded(holder, _FINGERPRINT)
+    if fingerprints and data_fingerprint(X, y) in fingerprints:
+        return 1.0
+    if not (memory := recalled(holder)):
+        return 0.0
+    chains = [marks["steps"] for marks in memory if marks.get("steps")]
+    for pipeline in (part for part in parts(holder) if type(part) is Pipeline):
+        if len(pipeline) > 1 and _is_export(pipeline[-1]):
+            chains.append([step for _, step in pipeline.steps[:-1]])
+    behind = (hashes for steps in chains for hashes in _hashes_behind(steps, X))
+    return reused_share(memory, [cell_hashes(X), *behind], truth)
+
+
+def _is_export(network: Any) -> bool:
+    return hasattr(network, "coefs_") and bool(recalled(network))
+
+
+def _hashes_behind(steps: list[Any], X: Any) -> list[np.ndarray]:
+    """Hash X behind each step. Rows that the steps cannot read were not their training rows."""
+    found = []
+    with suppress(Exception):  # the first step may pick its columns from a wider frame
+        found.append(cell_hashes(X[list(steps[0].feature_names_in_)]))
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        for step in steps:
+            X = on_copy(step.transform, X)
+            found.append(cell_hashes(X))
+    return found
+
+
+def subject_marks(holder: Any) -> list[Marks]:
+    return [marks for marks in recalled(holder) if "steps" not in marks]
+
+
+def has_same_subjects(known: list[Marks], subjects: np.ndarray) -> bool:
+    return _set_digest(np.unique(subjects)) in {marks["digest"] for marks in known}
+
+
+def find_reused_subjects(holder: Any, subjects: np.ndarray | None, who: str) -> Iterator[Finding]:
+    """False violations: about one in 10,000. False warnings: under one in 100."""
+    if not (known := subject_marks(holder)):
+        return
+    if subjects is None:
+        yield Finding(
+            f"These rows have no subjects, but {who} was fitted with subjects=. If they share any "
+            "with it, the bound is false. Pass subjects= to have that checked.",
+            is_violation=False,
+        )
+        return
+    tail, share = min(_test(marks, subjects) for marks in known)
+    if has_same_subjects(known, subjects):
+        tail, share = 0.0, 1.0
+    if tail < _DOUBT:
+        yield Finding(
+            f"About {share:.0%} of these subjects seem to have an ID that {who} saw. If so, the "
+            "bound is false. Keep each subject on one side of the split, under an ID of its own.",
+            is_violation=tail < _ALARM,
+        )
+
+
+def find_reused_rows(
+    supplied: Any, forms: tuple[Any, ...], y: np.ndarray, truth: np.ndarray
+) -> Iterator[Finding]:
+    """Look among `supplied` priors and steps for a model of these rows, in any of their forms."""
+    if share := max(share_in(supplied, X, y, truth) for X in forms):
+        yield Finding(
+            f"The starting network was exported from a model of these very rows, about {share:.0%} "
+            "of them. Use other rows, or a network that has seen none.",
+            is_violation=True,
+        )
