@@ -5,7 +5,7 @@ CONSTRAINTS ?= constraints.txt
 PIP := $(BIN)/python -m pip install
 IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 
-.PHONY: demo test test-oldest lint docs check-install environment
+.PHONY: demo test test-oldest lint docs notebooks check-notebooks check-install environment
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -22,9 +22,15 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-# On a busy machine, threads that wait for each other make a notebook many times slower.
 docs: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/sphinx-build -q -E -W --keep-going docs build/html
+	$(BIN)/sphinx-build -q -E -W --keep-going docs build/html
+
+# On a busy machine, threads that wait for each other make a notebook many times slower.
+notebooks: $(VENV)/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/python notebooks/refresh.py
+
+check-notebooks: $(VENV)/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/python notebooks/refresh.py --check
 
 check-install: $(VENV)/.installed-dev
 	bash .ci/check-install $(VENV)

@@ -18,15 +18,14 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 
-# Sphinx reads only what lies under docs/.
+# Sphinx reads only what lies under docs/, so the notebooks and their links move there.
 here = Path(__file__).parent
 shutil.rmtree(here / "notebooks", ignore_errors=True)
-shutil.copytree(here.parent / "notebooks", here / "notebooks", ignore=shutil.ignore_patterns(".*"))
-nb_execution_mode = "force"
-nb_execution_timeout = 120
-nb_execution_raise_on_error = True
-nb_execution_excludepatterns = ["*mnist.ipynb"]  # needs the data, so it keeps its saved output
-nb_merge_streams = True
+(here / "notebooks").mkdir()
+for notebook in here.parent.glob("notebooks/*.ipynb"):
+    content = notebook.read_bytes().replace(b"](../docs/", b"](../")
+    (here / "notebooks" / notebook.name).write_bytes(content)
+nb_execution_mode = "off"  # they are stored with their output
 
 html_theme = "pydata_sphinx_theme"
 html_title = "skpacbayes"
@@ -39,6 +38,7 @@ html_sidebars = {
         "benchmarks",
         "papers",
         "reference",
+        "changelog",
         "contributing",
     )
 }
