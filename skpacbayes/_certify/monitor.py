@@ -12,12 +12,11 @@ from numpy.typing import ArrayLike
 from .._data.alerts import warn
 from .._data.labels import factorize, folded, read_labels, read_numbers
 from .._data.subjects import check_indexes, known_subjects, read_subjects
-from .._proof.error_rates import (
-    ABSTAINED,
-    MONITORED_GROUPS,
-)
-from .._proof.risk import Output, Risk, risk_class
+from .._proof.error_rates import ABSTAINED
+from .._proof.groups import MONITORED_GROUPS
+from .._proof.risk import Risk, risk_class
 from .._proof.sample import Grouping, Sample
+from .._proof.verifying import watched_risk
 from .._show.certificate import Certificate, JointCertificate
 from .request import read_groups
 
@@ -223,13 +222,7 @@ class MonitoredRisk:
                 "A Monitor takes neither a baseline's predictions nor weights. Certify this risk "
                 "without them, and watch that certificate."
             )
-        if own is None:
-            return cls(certificate, definition, risk_class(certificate).rebuild(certificate))
-        if not isinstance(own, Risk) or own.kind != definition["kind"]:
-            raise ValueError(f"risk must be the one that gave {certificate.risk!r}, not {own!r}.")
-        if type(own).limit is not Risk.limit or own.reads is not Output.PREDICTIONS:
-            raise ValueError("A Monitor watches one mean of a loss on the model's predictions.")
-        return cls(certificate, definition, own)
+        return cls(certificate, definition, watched_risk(certificate, own))
 
     @property
     def bound(self) -> float:
@@ -254,7 +247,9 @@ class MonitoredRisk:
         counted = mean.counted(sample.truth[rows], predicted[rows])
         # A ratio's rows that do not count lose the bound itself. A subject's mean over its counted
         # rows alone would estimate another risk than the certificate's.
-        losses = np.where(counted, mean.loss(sample.truth[rows], predicted[rows]), self.bound)
+        losses = np.where(
+            counted, mean.counted_loss(sample.truth[rows], predicted[rows]), self.bound
+        )
         # A term that is the bound throughout would move no bet.
         matters = sample.terms(counted.astype(float), rows) > 0
         # Subjects come in the order of their hashes: their rows' order could favour large ones.

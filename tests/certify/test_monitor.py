@@ -119,7 +119,7 @@ def test_bad_labels_are_refused_and_leave_no_trace(joint):
 
 def test_a_subject_counts_once_with_its_mean_loss_on_the_class():
     X, y, who = people()
-    certificate = quick().fit(X, y, who).certify(X, y, risk=ClassError(1))
+    certificate = quick().fit(X, y, subjects=who).certify(X, y, risk=ClassError(1))
     certificate = dataclasses.replace(certificate, bound=0.2)
     # Each of 40 subjects has four rows of the class, one of them missed. Another has none.
     true, predicted = [1, 1, 1, 1, 0] * 40 + [0], [0, 1, 1, 1, 1] * 40 + [1]
