@@ -8,6 +8,7 @@ many members, and says little about any one. All is plain data, as exports need 
 from __future__ import annotations
 
 import hashlib
+import math
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -93,13 +94,19 @@ def _noisy_bits(hashes: np.ndarray, size: int) -> np.ndarray:
 def _repeated_share(hashes: np.ndarray, classes: np.ndarray) -> float:
     """Limit how often a fresh row repeats one of these: about as often as they repeat each other.
 
-    The least-copied class counts, so that oversampling another does not blind the test.
+    Oversampling would blind the test. So where many rows repeat, but hardly any of one class, that
+    class counts alone.
     """
     _, codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     sizes, repeated = np.bincount(classes), np.bincount(classes, counts[codes] > 1)
-    # Repeats come in pairs, which halves the number of independent terms.
-    pairs = np.unique(np.ceil(np.c_[repeated, sizes][sizes > 0] / 2).astype(int), axis=0)
-    return min(clopper_pearson(k, n, _LIMIT_DELTA) for k, n in pairs.tolist())
+
+    def limit(n_repeated: float, n: float) -> float:
+        # Repeats come in pairs, which halves the number of independent terms.
+        return clopper_pearson(math.ceil(n_repeated / 2), math.ceil(n / 2), _LIMIT_DELTA)
+
+    overall = repeated.sum() / len(hashes)
+    least = min(map(limit, repeated[sizes > 0], sizes[sizes > 0]))
+    return least if overall > 1 / 4 and least < overall / 4 else limit(repeated.sum(), len(hashes))
 
 
 def remember(model: Any, memory: Iterable[Marks]) -> None:
