@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 from sklearn.model_selection import BaseCrossValidator
 
-from ._certify.workflow import certify
-from ._certify.wrapped_model import NotTrainingSetError
+from ._certify.request import Request
+from ._certify.workflow import certify_training_rows
+from ._certify.wrapped_model import NotTrainingSetError, WrappedModel
 from ._data.sklearn_private import count_rows
 from ._proof.budget import check_delta
 from ._show.certificate import JointCertificate
@@ -94,7 +95,9 @@ def bound_scorer(
     if X is None or y is None:
         raise TypeError("Configure bound_scorer by keyword, as in bound_scorer(delta=0.01).")
     try:
-        result = certify(estimator, X, y, delta, **options)
+        # A refitted winner must score as it did in its search.
+        wrapped = WrappedModel.of(estimator, ignore_callers=True)
+        result = certify_training_rows(wrapped, X, y, Request(delta, **options))
     except NotTrainingSetError as error:
         raise ValueError(
             "bound_scorer scores the training set itself: use cv=NoSplit()."

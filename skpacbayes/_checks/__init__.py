@@ -1,1 +1,1 @@
-"""Every detector of leaks, copies and misreads. None can make a bound lower."""
+"""The detectors of leaks, and of copied, dependent and reused rows. None can lower a bound."""

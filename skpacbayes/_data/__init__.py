@@ -1,1 +1,1 @@
-"""Containers, labels, hashes, fingerprints, and which steps learn. Knows no torch."""
+"""Containers, labels, subjects, hashes and fingerprints. It loads no torch."""

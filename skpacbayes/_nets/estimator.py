@@ -88,6 +88,7 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
         given = {"X": X, "y": y}
         try:
             self._validate_params()
+            self._record_callers()
             self._seed = draw_seed(self.random_state)
             self._settings = record_settings(self, self._seed)
             table = read_table(self, X, reset=True)
@@ -159,8 +160,9 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
     ) -> Any:
         """Bound the error of `predict` on new data.
 
-        This method cannot see a Pipeline or a search around the classifier. For those, call the
-        function `skpacbayes.certify`, which also describes the parameters.
+        It pays for a search that refitted this estimator. Behind a Pipeline's step that it
+        cannot check it refuses: call the function `skpacbayes.certify` on the whole Pipeline.
+        That function also describes the parameters.
 
         Parameters
         ----------
@@ -208,7 +210,7 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
     ) -> tuple[Any, Any]:
         """Return one fixed network, as a plain model, and a certificate for it.
 
-        The parameters are those of `certify`. For a Pipeline or a search, call the function
+        The parameters are those of `certify`. For a Pipeline, call the function
         `skpacbayes.derandomize`.
 
         Returns
@@ -232,7 +234,7 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
 
     def _forget(self) -> None:
         for name in list(vars(self)):
-            if name.endswith("_") or name in ("_model", "_seed", "_settings", FAULTS):
+            if name.endswith("_") or name in ("_callers", "_model", "_seed", "_settings", FAULTS):
                 delattr(self, name)
 
     def _fingerprinted(self) -> Any:

@@ -240,7 +240,7 @@ class PACBayesMLPClassifier(CertifiedClassifier, MLPEstimator):
         -------
         Evidence
         """
-        scored = self._bound_rows(WrappedModel.of(self), X, y, Request(subjects=subjects))
+        scored = WrappedModel.of(self).bound_rows(X, y, Request(subjects=subjects))
         return self._model.evidence(scored)
 
 

@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pytest
 from sklearn import preprocessing as pp
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.model_selection import (
@@ -48,9 +49,10 @@ def test_a_subclass_that_overrides_predict_is_refused():
 def test_a_grid_search_is_paid_for_and_runs_in_parallel(options):
     serial = GridSearchCV(quick(), GRID, **options).fit(X, Y)
     certificate, best = pays_for(4, serial)
-    assert certificate.bound == pytest.approx(best.certify(X, Y, 0.05 / 4).bound)
-    assert certificate == best.certify(X, Y, n_candidates=4)
-    assert certificate.bound > best.certify(X, Y).bound
+    alone = clone(best).fit(X, Y)
+    assert certificate.bound == pytest.approx(alone.certify(X, Y, 0.05 / 4).bound)
+    assert certificate == alone.certify(X, Y, n_candidates=4) == best.certify(X, Y)
+    assert certificate.bound > alone.certify(X, Y).bound
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         parallel = GridSearchCV(quick(), GRID, n_jobs=2, **options).fit(X, Y)
@@ -97,7 +99,7 @@ def test_an_unknown_search_is_not_rigorous():
 
 
 def test_the_method_says_what_it_cannot_see():
-    assert "skpacbayes.certify" in " ".join(quick().fit(X, Y).certify(X, Y).assumptions)
+    assert "Nothing outside" in " ".join(quick().fit(X, Y).certify(X, Y).assumptions)
 
 
 @pytest.mark.parametrize("holdout", [False, True])

@@ -69,7 +69,7 @@ def fix_mlp(wrapped: WrappedModel, X: Any, y: Any, request: Request) -> Certifie
         fixed = model.export(wrapped, means, model.temperature, table_of(wrapped, X))
         return fixed, certify_holdout(fixed, X, y, request, source=wrapped.estimator)
 
-    scored, device = wrapped.inner._bound_rows(wrapped, X, y, request), wrapped.inner.device
+    scored, device = wrapped.bound_rows(X, y, request), wrapped.inner.device
     claim, sample, candidates = scored.claim, scored.claim.sample, {}
     if Output.RANKING in claim.reads:  # only this network's scores have a proof
         scoring = scored.scoring_model()
