@@ -7,18 +7,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ._proof.error_rates import ClassError, Cost, GroupError, PredictionError
+from ._proof.error_rates import ClassError, Cost, FalseAlarm, PredictionError
+from ._proof.groups import ByGroup, GroupError
 from ._proof.losses import ErrorQuantile, Loss, MeanError, Tolerance
 from ._proof.metrics import F1, BalancedError, Gap, RocAuc
 from ._proof.risk import Risk, Statement
 from ._proof.sample import Mean
+from ._proof.score_losses import Brier, TopK
 
 __all__ = [
     "F1",
     "BalancedError",
+    "Brier",
+    "ByGroup",
     "ClassError",
     "Cost",
     "ErrorQuantile",
+    "FalseAlarm",
     "Gap",
     "GroupError",
     "Loss",
@@ -29,6 +34,7 @@ __all__ = [
     "RocAuc",
     "Statement",
     "Tolerance",
+    "TopK",
 ]
 
 RiskLike = str | Risk | Sequence[str | Risk] | None

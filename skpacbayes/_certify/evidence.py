@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import bounds
 from .._proof.budget import MONTE_CARLO_SHARE, check_delta
-from .._proof.claims import UNIT_MEANINGS, Claim
+from .._proof.claims import UNIT_MEANINGS, Claim, qualified
 from .._proof.error_rates import Error
 from .._proof.pac_bayes import Inequality, PacBayes
 from .._proof.record import Label
@@ -152,11 +152,14 @@ class Evidence:
         shares = float(self.monte_carlo_share), bool(self.two_sided)
         pac_bayes = PacBayes(float(self.kl), float(self.prior_price), inequality, *shares)
         errors, labels = self.prior_errors, {"labels": self.classes, "found_labels": False}
+        statement = Error().statement(Sample(np.empty(0)))
+        statement = replace(statement, details=labels if self.classes else {})
+        subjects = f"{loss:.2%} wrong, on {n:,} subjects, each counting once"
         record = claim.record(
             Error(),
-            replace(Error().statement(Sample(np.empty(0))), details=labels if self.classes else {}),
+            qualified(statement, self.unit, None, False),
             pac_bayes.limit(loss, n, terms, self.expected_loss, budget),
-            observed=tally(loss * n, n, "wrong"),
+            observed=subjects if self.unit else tally(loss * n, n, "wrong"),
             predictor=self.predictor,
             majority_error=self.majority_error,
             prior_holdout_bound=None

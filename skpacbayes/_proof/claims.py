@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 from . import rules
 from .budget import HALVES, Budget
 from .error_rates import Error
-from .proofs import HoldoutProof, PairedProof, Proof
-from .record import IID_ASSUMPTIONS, Record
+from .markov import RANDOM_DRAW
+from .proofs import HoldoutProof, Proof
+from .record import IID_ASSUMPTIONS, Record, is_randomised
 from .risk import Output, Risk, Statement, TooFewRowsError, all_recordable
-from .rules import LOWER, Limit
+from .rules import LOWER, UPPER, Limit
 from .sample import Outcomes, Sample
 
+_MOST_LABELS = 100
 UNIT_MEANINGS = {None: "", "subject": " (each new subject counting once)"}
-_BASELINE = "The baseline was neither fitted, tuned nor chosen on these rows."
+BASELINE = "The baseline was neither fitted, tuned nor chosen on these rows."
 _WEIGHTS = (
     "A row's weight follows from how it was sampled, not from the model, and no row could have one "
     "above {:g}. The rows are independent draws by that design, not fixed counts from each stratum."
@@ -42,6 +44,7 @@ class Candidate:
 class Target(NamedTuple):
     risk: Risk
     share: float  # of δ
+    conditions: tuple[str, ...] = ()
 
 
 def targets_of(risks: Sequence[Risk], sample: Sample) -> list[Target]:
@@ -53,17 +56,42 @@ def targets_of(risks: Sequence[Risk], sample: Sample) -> list[Target]:
             raise ValueError(
                 f"{type(risk).__name__} is a risk for {wanted}, and these are {found}."
             )
-    targets = [
-        Target(member, 1 / len(risks) / len(members))
-        for members in (risk.members(sample) for risk in risks)
-        for member in members
-    ]
+    targets = []
+    for risk in risks:
+        members, conditions = risk.members(sample), risk.conditions(sample)
+        targets += [Target(one, 1 / len(risks) / len(members), conditions) for one in members]
     if len({target.risk.statement(sample).name for target in targets}) < len(targets):
         raise ValueError(
             "Each risk may be asked for once only. Tell similar ones apart by name=, and gaps by "
             "the names of their columns."
         )
     return targets
+
+
+def qualified(
+    found: Statement, unit: str | None, max_weight: float | None, has_baseline: bool
+) -> Statement:
+    """Add what weights, a baseline and subjects change in a risk's statement."""
+    if max_weight is not None:
+        design = _WEIGHTS if unit is None else _SUBJECT_WEIGHTS
+        found = replace(
+            found,
+            meaning=f"{found.meaning} (each {unit or 'row'} counting as its weight)",
+            details={**found.details, "max_weight": max_weight},
+            assumptions=(*found.assumptions, design.format(max_weight)),
+        )
+    if has_baseline:
+        low, high = found.range
+        width = rules.difference_up(high or 0, low or 0)
+        found = replace(
+            found,
+            meaning=f"{found.meaning.removesuffix(',')}, minus the same for the baseline,",
+            metric=None,
+            range=(None, None) if high is None or low is None else (-width, width),
+            details={**found.details, "baseline": True},
+            assumptions=(*found.assumptions, BASELINE),
+        )
+    return replace(found, meaning=found.meaning + UNIT_MEANINGS[unit] * (max_weight is None))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,12 +109,14 @@ class Claim:
     def record(
         self, risk: Risk, statement: Statement, limit: Limit, share: float = 1.0, **fields: Any
     ) -> Record:
-        figures, is_weighted = limit.figures, "max_weight" in statement.details
+        figures = limit.figures
+        assumptions = [IID_ASSUMPTIONS[self.unit], *self.assumptions, *statement.assumptions]
+        assumptions += [RANDOM_DRAW] if is_randomised(limit.record) else []
         return Record(
             bound=figures.bound,
             delta=self.delta * share,
             risk=statement.name,
-            meaning=statement.meaning + ("" if is_weighted else UNIT_MEANINGS[self.unit]),
+            meaning=statement.meaning,
             empirical_risk=figures.loss,
             empirical_risk_upper=figures.loss_upper,
             kl=figures.kl,
@@ -95,7 +125,7 @@ class Claim:
             beta=figures.beta,
             rigorous=not self.violations,
             violations=self.violations,
-            assumptions=(IID_ASSUMPTIONS[self.unit], *self.assumptions, *statement.assumptions),
+            assumptions=tuple(dict.fromkeys(assumptions)),
             ledger=limit.budget.ledger,
             data_fingerprint=self.data_fingerprint,
             unit=self.unit,
@@ -125,6 +155,7 @@ class SampleClaim(Claim):
     sample: Sample
     targets: list[Target]
     joint: bool = False
+    two_sided: bool = False
     baseline: Mapping[Output, Outcomes] = field(default_factory=dict)
 
     @property
@@ -132,18 +163,31 @@ class SampleClaim(Claim):
         return {target.risk.reads for target in self.targets}
 
     def limit(self, target: Target, candidate: Candidate) -> Limit:
-        risk, proof = target.risk, candidate.proof
+        return self._limit(target, candidate, UPPER)
+
+    def _budget(self, target: Target, candidate: Candidate) -> Budget:
         budget = self.budget(target.share)
-        budget = budget.keep(candidate.share, "the other networks that were weighed")
+        return budget.keep(candidate.share, "the other networks that were weighed")
+
+    def _limit(self, target: Target, candidate: Candidate, side: int) -> Limit:
+        risk, proof, budget = target.risk, candidate.proof, self._budget(target, candidate)
+        if self.two_sided:
+            budget, _ = budget.split(HALVES)  # one like it goes to the other side
         if not self.baseline:
-            return risk.limit(proof, budget)
-        other = self.baseline[risk.reads]
-        if risk.is_linear and proof.is_holdout:
-            return risk.limit(PairedProof(self.sample, proof.outcomes, other), budget)
-        for_model, for_baseline = budget.split(HALVES)
-        lower = risk.limit(HoldoutProof(self.sample, other), for_baseline, LOWER)
-        parts = [("the model, ", risk.limit(proof, for_model)), ("the baseline, ", lower)]
-        return Limit.joining(rules.difference, budget, parts)
+            return risk.limit(proof, budget, side)
+        other = HoldoutProof(self.sample, self.baseline[risk.reads])
+        if side == UPPER:
+            return risk.difference(proof, other, budget)
+        return risk.difference(other, proof, budget).then(rules.negated)
+
+    def _both_sides(
+        self, target: Target, candidate: Candidate, upper: Limit
+    ) -> tuple[Limit, dict[str, Any]]:
+        """Return the upper limit with the ledger of both, and the fields of the lower one."""
+        lower = self._limit(target, candidate, LOWER)
+        sides = [("upper limit, ", upper.budget), ("lower limit, ", lower.budget)]
+        upper = replace(upper, budget=self._budget(target, candidate).join(sides))
+        return upper, {"lower_bound": lower.bound, "lower_arithmetic": lower.record}
 
     def bound(self, target: Target, candidate: Candidate) -> float:
         try:
@@ -171,56 +215,72 @@ class SampleClaim(Claim):
         `limits` are for bounds that a choice has proved already. `prior` is for comparison, and
         outside the ledger.
         """
+        if limits and self.two_sided:
+            raise ValueError("A bound that was chosen to meet a target cannot be two-sided.")
         records = []
         for i, target in enumerate(self.targets):
             risk, candidate = target.risk, candidates[target.risk.reads]
             is_plain = risk.reads is Output.PREDICTIONS and not self.baseline
             other = self.bound(target, prior) if prior and is_plain else math.inf
             is_error = is_plain and risk == Error() and self.sample.weights is None
+            limit = limits[i] if limits else self.limit(target, candidate)
+            limit, lower = (
+                self._both_sides(target, candidate, limit) if self.two_sided else (limit, {})
+            )
             records.append(
                 self.record(
                     risk,
-                    self._statement(risk),
-                    limits[i] if limits else self.limit(target, candidate),
+                    self._statement(target),
+                    limit,
                     target.share,
                     observed=self._observed(risk, candidate.proof),
                     predictor=candidate.description,
                     majority_error=self.sample.majority_error if is_error else None,
                     prior_holdout_bound=other if other < math.inf else None,
+                    **lower,
                     **fingerprints,
                 )
             )
         return records
 
-    def _statement(self, risk: Risk) -> Statement:
-        sample, found = self.sample, risk.statement(self.sample)
-        details = dict(found.details)
-        if labels := all_recordable(
-            (sample.classes or []) if sample.found_classes else sample.listed
-        ):
-            details |= {"labels": labels, "found_labels": sample.found_classes}
-        if sample.max_weight is not None:
-            details["max_weight"] = sample.max_weight
-            design = _WEIGHTS if sample.subjects is None else _SUBJECT_WEIGHTS
-            found = replace(
-                found,
-                meaning=f"{found.meaning} (each {sample.unit or 'row'} counting as its weight)",
-                assumptions=(*found.assumptions, design.format(sample.max_weight)),
-            )
-        if self.baseline:
-            details["baseline"], (low, high) = True, found.range
-            width = rules.difference_up(high or 0, low or 0)
-            found = replace(
-                found,
-                meaning=f"{found.meaning.removesuffix(',')}, minus the same for the baseline,",
-                metric=None,
-                range=(None, None) if high is None or low is None else (-width, width),
-                assumptions=(*found.assumptions, _BASELINE),
-            )
-        return replace(found, details=details)
+    def _statement(self, target: Target) -> Statement:
+        sample, risk = self.sample, target.risk
+        found = risk.statement(sample)
+        _check_statement(risk, found, sample)
+        found = replace(
+            found,
+            details={**found.details, **self._labels(risk, found)},
+            assumptions=(*target.conditions, *found.assumptions),
+        )
+        return qualified(found, self.unit, sample.max_weight, bool(self.baseline))
+
+    def _labels(self, risk: Risk, found: Statement) -> dict[str, Any]:
+        """Return the labels for the record, by which a monitor notices others."""
+        sample = self.sample
+        labels = (sample.classes or []) if sample.found_classes else sample.listed
+        # Free answers are rows' targets, and each class's own copy would grow quadratically.
+        if sample.found_classes and risk.takes_numbers:
+            return {}
+        if len(labels) > _MOST_LABELS and (sample.found_classes or "label" in found.fields):
+            return {}
+        plain = all_recordable(labels)
+        return {"labels": plain, "found_labels": sample.found_classes} if plain else {}
 
     def _observed(self, risk: Risk, proof: Proof) -> str:
         if not self.baseline:
             return risk.observed(proof)
         other = HoldoutProof(self.sample, self.baseline[risk.reads])
         return f"{risk.observed(proof)}; for the baseline, {risk.observed(other)}"
+
+
+def _check_statement(risk: Risk, found: Statement, sample: Sample) -> None:
+    """Refuse a user's risk whose certificate would contradict itself."""
+    name = type(risk).__name__
+    if risk.is_one_mean and ((mean := risk.mean(sample)).low, mean.high) != tuple(found.range):
+        raise ValueError(
+            f"{name}'s Statement has the range {found.range}, and its Mean goes from {mean.low} to "
+            f"{mean.high}. Give both the same."
+        )
+    low, high = found.range
+    if low is not None and high is not None and not 0 < high - low < math.inf:
+        raise ValueError(f"{name}'s range must go from a lower to a higher finite number.")

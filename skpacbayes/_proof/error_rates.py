@@ -2,25 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from . import rules
+from .budget import HALVES, Budget
+from .proofs import Proof
 from .record import Record
 from .risk import Risk, Statement, all_recordable, recordable, recorded
-from .sample import Mean, Sample
+from .rules import UPPER, Limit
+from .sample import Mean, Sample, some_of
 
 Groups = str | int | ArrayLike | Callable[[Any], ArrayLike]
 
 _ROW_GROUP = "A row's group follows from that row alone, not from the model."
-_KNOWN_GROUPS = "The set of groups was known beforehand."
+_LISTED_GROUPS = "The list of groups was fixed without looking at these rows."
+_SAME_CLASSES = (
+    "Only the prevalence differs in the population: the rows of each class are like the sample's."
+)
+_ONE_EACH = (
+    "All the rows of a subject are in one {0}, as they are in this sample. The claim is not about "
+    "a subject with rows in more than one {0}."
+)
+_NEEDS_LIST = (
+    "With subjects, δ cannot be shared among the {} that these rows happen to show: {}. Which of "
+    "them show up may depend on how well the model does. List all that can occur, {}."
+)
+
+
+def _found_list(
+    sample: Sample, found: Sequence[Any], codes: np.ndarray | None, what: str, remedy: str
+) -> tuple[str, ...]:
+    """Refuse groups or classes that the subjects' rows showed, unless a proof covers that list.
+
+    0 and 1 are a list that is fixed beforehand. And given which one group each subject is in, the
+    list is not random. docs/theory.md has both arguments.
+    """
+    if set(found) in ({0, 1}, {"0", "1"}, {"False", "True"}):
+        return ()
+    if codes is not None and len(found) > 1 and sample.is_constant_in_subjects(codes):
+        return (_ONE_EACH.format(what),)
+    plural = {"class": "classes", "group": "groups"}[what]
+    raise ValueError(_NEEDS_LIST.format(plural, some_of(found), remedy))
+
+
+def group_conditions(sample: Sample, risk: Any) -> tuple[str, ...]:
+    """Return the conditions of a risk that has `groups` and `categories`."""
+    if sample.subjects is None:
+        return (_ROW_GROUP,)
+    if risk.categories is not None:
+        return (_ROW_GROUP, _LISTED_GROUPS)
+    names, codes, _ = sample.groups[risk]
+    remedy = f"as in {type(risk).__name__}(..., categories=[...])"
+    return (_ROW_GROUP, *_found_list(sample, names, codes, "group", remedy))
+
+
+def class_conditions(sample: Sample, by_truth: bool = True) -> tuple[str, ...]:
+    """Return the conditions of a risk about all the true classes, or the predicted ones too."""
+    if sample.subjects is None or not sample.found_classes:
+        return ()
+    found, codes = (sample.listed, sample.truth) if by_truth else (sample.classes or [], None)
+    remedy = "as labels= in certify_predictions, or as the model's classes_"
+    return _found_list(sample, found, codes, "class", remedy)
 
 
 def group_assumptions(sample: Sample) -> tuple[str, ...]:
-    return (_ROW_GROUP,) if sample.subjects is None else (_ROW_GROUP, _KNOWN_GROUPS)
+    return (_ROW_GROUP,)
 
 
 def spelled(label: Any, sample: Sample) -> Any:
@@ -31,7 +83,7 @@ def spelled(label: Any, sample: Sample) -> Any:
 @dataclass(frozen=True)
 class Error(Risk):
     kind = "error"
-    quantity = "error"
+    quantity = compared = "error"
     headlines_metric = False
 
     def statement(self, sample: Sample) -> Statement:
@@ -46,7 +98,23 @@ class Error(Risk):
 
 
 @dataclass(frozen=True)
-class ClassError(Risk):
+class LabelRisk(Risk):
+    """A risk about one class, which its certificate records."""
+
+    label: Hashable = None
+
+    @classmethod
+    def rebuild(cls, record: Record) -> Risk:
+        return cls(recorded(record.label, "class"))
+
+    @classmethod
+    def from_record(cls, record: Record) -> Risk | None:
+        # If the classes could be recorded, so could this one.
+        return cls(record.label) if "labels" in record._definition else super().from_record(record)
+
+
+@dataclass(frozen=True)
+class ClassError(LabelRisk):
     """The share of a class's rows that are missed: one minus its recall.
 
     Certificates are named ``class_error[label]``.
@@ -57,13 +125,16 @@ class ClassError(Risk):
         The class. By default every class, which ``risk="class_error"`` also asks for.
     """
 
-    label: Hashable = None
     kind = "class_error"
     quantity, compared = "error", "recall"
     verb = "missed"
 
     def members(self, sample: Sample) -> Sequence[Risk]:
-        return list(map(ClassError, sample.listed)) if self.label is None else [self]
+        labels = sample.listed if self.label is None else [self.label]
+        return [replace(self, label=label) for label in labels]
+
+    def conditions(self, sample: Sample) -> tuple[str, ...]:
+        return class_conditions(sample) if self.label is None else ()
 
     def statement(self, sample: Sample) -> Statement:
         label = spelled(self.label, sample)
@@ -72,18 +143,14 @@ class ClassError(Risk):
 
     def mean(self, sample: Sample) -> Mean:
         position = sample.position(self.label)
-        return Mean(rows=np.flatnonzero(sample.truth == position), true_class=position)
-
-    @classmethod
-    def rebuild(cls, record: Record) -> Risk:
-        return cls(recorded(record.label, "class"))
+        return Mean(rows=sample.rows_by_class[position], true_class=position)
 
     def counted_rows(self, record: Record) -> tuple[str, str]:
         return "y_true", repr(self.label)
 
 
 @dataclass(frozen=True)
-class PredictionError(Risk):
+class PredictionError(LabelRisk):
     """The share of wrong rows among those given one label: one minus its precision.
 
     Certificates are named ``prediction_error[label]``.
@@ -92,17 +159,36 @@ class PredictionError(Risk):
     ----------
     label : optional
         The predicted class. By default every class, as with ``risk="prediction_error"``.
+    prevalence : float, optional
+        For two classes: the share of the population that truly has ``label``, if the sample's share
+        is another. ``at_least`` is then the floor under the predictive value at that prevalence,
+        and the certificate is named ``prediction_error[label at prevalence]``.
     """
 
-    label: Hashable = None
+    prevalence: float | None = None
     kind = "prediction_error"
     quantity, compared = "error", "precision"
     is_linear = False
 
+    def __post_init__(self) -> None:
+        if (share := self.prevalence) is None:
+            return
+        if self.label is None or not (isinstance(share, Real) and 0 < share < 1):
+            raise ValueError(
+                "prevalence goes with a label, and is its share of the population, strictly "
+                f"between 0 and 1; got label={self.label!r} and prevalence={share!r}."
+            )
+
     def members(self, sample: Sample) -> Sequence[Risk]:
+        if self.prevalence is not None:
+            return [ErrorAtPrevalence(self.label, float(self.prevalence))]
         # The proof conditions on the predictions, so each predicted label must have its share.
-        labels = sample.classes if sample.found_classes else sample.listed
-        return list(map(PredictionError, labels or [])) if self.label is None else [self]
+        every = (sample.classes or []) if sample.found_classes else sample.listed
+        labels = every if self.label is None else [self.label]
+        return [replace(self, label=label) for label in labels]
+
+    def conditions(self, sample: Sample) -> tuple[str, ...]:
+        return class_conditions(sample, by_truth=False) if self.label is None else ()
 
     def statement(self, sample: Sample) -> Statement:
         label = spelled(self.label, sample)
@@ -114,72 +200,74 @@ class PredictionError(Risk):
         position = sample.position(self.label)
         return Mean(among=lambda _, predicted: predicted == position)
 
-    @classmethod
-    def rebuild(cls, record: Record) -> Risk:
-        return cls(recorded(record.label, "class"))
-
     def counted_rows(self, record: Record) -> tuple[str, str]:
         return "y_pred", repr(self.label)
 
 
-@dataclass(frozen=True, eq=False)
-class GroupError(Risk):
-    """The error within each group of rows. A group without bound rows gets the bound 1.
-
-    Certificates are named ``name[group]``. A row's group must follow from that row alone, by a rule
-    that owes nothing to the model.
-
-    Parameters
-    ----------
-    groups : str, int, array-like or callable
-        The name or position of a column of X, a value for each row of X, or a function of X that
-        returns those. Missing values form a group of their own.
-    name : str, default="group_error"
-        Tells several groupings in one call apart.
-    """
-
-    groups: Groups
-    name: str = "group_error"
-
-    def members(self, sample: Sample) -> Sequence[Risk]:
-        return [ErrorInGroup(self, code) for code in range(len(sample.groups[self].names))]
-
-
-MONITORED_GROUPS = GroupError("groups")  # in which a certificate's own group has the code 1
-
-
 @dataclass(frozen=True)
-class ErrorInGroup(Risk):
-    grouping: GroupError
-    code: int
-    kind = "group_error"
-    quantity = compared = "error"
-    headlines_metric = False
+class ErrorAtPrevalence(Risk):
+    """One minus a predictive value, by Bayes' rule from each class's share of rows with a label."""
+
+    label: Hashable
+    prevalence: float
+    kind = "prediction_error_at_prevalence"
+    quantity, compared = "error", "predictive value"
+    has_monte_carlo_slack = is_linear = False
 
     def statement(self, sample: Sample) -> Statement:
-        names, _, column = sample.groups[self.grouping]
+        label = spelled(self.label, sample)
+        if sample.n_listed > 2:
+            raise ValueError(
+                f"A prevalence needs two classes, and there are {some_of(sample.listed)}: how the "
+                "others are mixed would matter too."
+            )
         return Statement(
-            f"{self.grouping.name}[{names[self.code]}]",
-            f"the share of new rows in the group {names[self.code]!r} that the model gets wrong",
-            "accuracy",
-            details={"group": names[self.code]},
-            fields={"column": column},
-            assumptions=group_assumptions(sample),
+            f"prediction_error[{label} at {self.prevalence!r}]",
+            f"the share of mistakes among new rows labelled {label!r}, where a share of "
+            f"{self.prevalence!r} of all rows is of that class,",
+            "predictive value",
+            details={"prevalence": self.prevalence},
+            fields=_label_field(label),
+            assumptions=(_SAME_CLASSES,),
         )
 
-    def mean(self, sample: Sample) -> Mean:
-        return Mean(rows=np.flatnonzero(sample.groups[self.grouping].codes == self.code))
+    def _means(self, sample: Sample) -> tuple[Mean, Mean]:
+        """Return the shares that get the label, of the other class's rows and of its own."""
+        wrongly = FalseAlarm(self.label).mean(sample)
+        return wrongly, ClassError(self.label).mean(sample).complement()
+
+    def limit(self, proof: Proof, budget: Budget, side: int = UPPER) -> Limit:
+        wrongly, rightly = self._means(proof.sample)
+        if side == UPPER:
+            return _share_of_two(proof, wrongly, rightly, 1 - self.prevalence, budget)
+        right = _share_of_two(proof, rightly, wrongly, self.prevalence, budget)
+        return right.then(rules.complement)
+
+    def observed(self, proof: Proof) -> str:
+        missed, flagged = ClassError(self.label), FalseAlarm(self.label)
+        return f"of the class, {missed.observed(proof)}; of the other, {flagged.observed(proof)}"
 
     @classmethod
-    def rebuild(cls, record: Record) -> Risk:
-        return cls(MONITORED_GROUPS, 1)
+    def from_record(cls, record: Record) -> Risk | None:
+        return None if record.label is None else cls(record.label, record._definition["prevalence"])
 
-    def counted_rows(self, record: Record) -> tuple[str, str]:
-        return "groups", repr(record._definition["group"])
+    @classmethod
+    def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
+        shares = {step.get("share", step.get("low")) for step in rules.steps(arithmetic)}
+        return shares <= {None, (share := record._definition["prevalence"]), 1 - share}
 
     @classmethod
     def scope(cls, record: Record) -> str:
-        return f" in the group {record._definition['group']!r}"
+        return f"{super().scope(record)} at a prevalence of {record._definition['prevalence']!r}"
+
+
+def _share_of_two(proof: Proof, first: Mean, second: Mean, share: float, budget: Budget) -> Limit:
+    """Bound s·a / (s·a + (1 - s)·b) from above, for two means over rows of different classes."""
+    for_first, for_second = budget.split(HALVES)
+    top = proof.upper(first, for_first).then(rules.weighted_sum, shares=[share], n=proof.sample.n)
+    # One minus (1 - s)·b, which is what the rule for a ratio takes.
+    rest = proof.upper(second.complement(), for_second).then(rules.rescaled, low=share, high=1.0)
+    return Limit.joining(rules.ratio, budget, [("one class, ", top), ("the other class, ", rest)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,15 +307,18 @@ class Cost(Risk):
             rows, columns = given.index.tolist(), given.columns.tolist()
         elif self.labels is None and len(needed) > sample.n_listed:
             raise ValueError(
-                f"The predictions have labels that are never true, so the order of {needed} in the "
-                "cost matrix is in doubt. Pass it as Cost(matrix, labels=...)."
+                f"The predictions have labels that are never true, so the order of "
+                f"{some_of(needed)} in the cost matrix is in doubt. Pass it as "
+                "Cost(matrix, labels=...)."
             )
         # Plain predictions need not show every class that the matrix has.
         classes = rows if sample.found_classes and set(needed) <= set(rows) else needed
         matrix = np.asarray(given, dtype=np.float64)
         is_whole = len(matrix) == len(rows) == len(classes)
         if not (is_whole and set(rows) == set(columns) == set(classes)):
-            raise ValueError(f"The cost matrix needs one row and one column for each of {needed}.")
+            raise ValueError(
+                f"The cost matrix needs one row and one column for each of {some_of(needed)}."
+            )
         order = np.ix_(list(map(rows.index, classes)), list(map(columns.index, classes)))
         return classes, matrix[order]
 
@@ -256,7 +347,7 @@ class Cost(Risk):
     @classmethod
     def rebuild(cls, record: Record) -> Risk:
         what = "cost matrix and its classes"
-        return cls(recorded(record.costs, what), recorded(record.classes, what))
+        return cls(recorded(record.costs, what), recorded(record.classes, what), record.risk)
 
     @classmethod
     def mean_limit(cls, record: Record) -> float:
@@ -264,12 +355,20 @@ class Cost(Risk):
         return float((record.bound - costs.min()) / np.ptp(costs))
 
 
-# The risks of operating points.
-
-
 @dataclass(frozen=True)
-class FalseAlarm(Risk):
-    label: Hashable
+class FalseAlarm(LabelRisk):
+    """The share of other classes' rows that are given a label: one minus its specificity.
+
+    The certificate is named ``false_alarm[label]``.
+
+    Parameters
+    ----------
+    label : default=1
+        The positive class.
+    """
+
+    label: Hashable = 1
+    compared = "specificity"
     kind = "false_alarm"
     verb = "flagged"
 
@@ -285,13 +384,11 @@ class FalseAlarm(Risk):
         others = np.flatnonzero(sample.truth != position)
         return Mean(lambda _, predicted: predicted == position, others)
 
-    @classmethod
-    def rebuild(cls, record: Record) -> Risk:
-        return cls(recorded(record.label, "class"))
-
     def counted_rows(self, record: Record) -> tuple[str, str]:
         return "y_true", f"a label other than {self.label!r}"
 
+
+# The risks of a model that may abstain.
 
 ABSTAINED = -1  # in place of a predicted class
 

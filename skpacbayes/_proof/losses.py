@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context, Decimal
 from numbers import Real
@@ -85,24 +85,29 @@ class Tolerance(RegressionRisk):
 
     @classmethod
     def conclusion(cls, record: Record, printed: Printed) -> str:
-        return f"at least {printed.floor} of new predictions are within the tolerance"
+        return f"{printed.metric} of new predictions{cls.scope(record)} are within the tolerance"
 
 
 @dataclass(frozen=True)
 class MeanError(RegressionRisk):
     """The mean of the absolute error, or of its square, where no error counts as more than ``cap``.
 
-    The certificate is named ``mean_error`` or ``mean_squared_error``.
+    The certificate is named ``mean_error`` or ``mean_squared_error``, with ``relative_`` before
+    ``error`` if it is relative. That of a squared error also states the root.
 
     Parameters
     ----------
     cap : float
         In y's units. Fix it before you look at the errors; a high cap gives a wide margin.
     squared : bool, default=False
+    relative : bool, default=False
+        Divide each error by ``abs(y)`` first, as MAPE does. ``cap`` is then such a ratio, and any
+        error at ``y = 0`` counts as ``cap``.
     """
 
     cap: float
     squared: bool = False
+    relative: bool = False
     kind = "mean_error"
     quantity, compared = "error", "mean error"
     is_share = False
@@ -116,27 +121,41 @@ class MeanError(RegressionRisk):
         return float(self.cap) * (float(self.cap) if self.squared else 1)
 
     def statement(self, sample: Sample) -> Statement:
+        words = ["squared"] * bool(self.squared) + ["relative"] * bool(self.relative)
+        cap = f"{self.cap:g}" + "·|y|" * bool(self.relative)
+        details = {"cap": float(self.cap), "squared": bool(self.squared)}
         return Statement(
-            "mean_squared_error" if self.squared else "mean_error",
-            f"the model's mean {'squared' if self.squared else 'absolute'} error on new rows, "
-            f"where an error above {self.cap:g} counts as {self.cap:g},",
+            "_".join(["mean", *words, "error"]),
+            f"the model's mean {' '.join(words) or 'absolute'} error on new rows, "
+            f"where an error above {cap} counts as {self.cap:g},",
             range=(0.0, self._high),
-            details={"cap": float(self.cap), "squared": bool(self.squared)},
+            details=details | ({"relative": True} if self.relative else {}),
         )
 
     def mean(self, sample: Sample) -> Mean:
-        power = 2 if self.squared else 1
-        return Mean(
-            lambda y, said: np.fmin(np.abs(said - y) / self.cap, 1) ** power, high=self._high
-        )
+        def loss(y: np.ndarray, said: np.ndarray) -> np.ndarray:
+            errors = np.abs(said - y)
+            if self.relative:
+                with np.errstate(all="ignore"):
+                    errors = np.where(errors == 0, 0, errors / np.abs(y))
+            return np.fmin(errors / self.cap, 1) ** (2 if self.squared else 1)
+
+        return Mean(loss, high=self._high)
 
     @classmethod
     def rebuild(cls, record: Record) -> Risk:
-        return cls(record._definition["cap"], record._definition["squared"])
+        definition = record._definition
+        return cls(definition["cap"], definition["squared"], definition.get("relative", False))
+
+    @classmethod
+    def conclusion(cls, record: Record, printed: Printed) -> str:
+        root = f"the root of that mean squared error{cls.scope(record)} is {printed.root}"
+        return root if record._definition["squared"] else ""
 
     @classmethod
     def units(cls, record: Record) -> Hashable:
-        return super().units(record) if record._definition["squared"] else "y"
+        is_plain = not (record._definition["squared"] or record._definition.get("relative"))
+        return "y" if is_plain else super().units(record)
 
 
 @dataclass(frozen=True)
@@ -229,13 +248,22 @@ class ErrorQuantile(RegressionRisk):
         return Tolerance(record.bound)
 
     @classmethod
+    def from_record(cls, record: Record) -> Risk | None:
+        return cls(record._definition["share"])
+
+    @classmethod
+    def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
+        steps = [step for step in rules.steps(arithmetic) if step["rule"] == "quantile"]
+        return {step["beyond"] for step in steps} == {one_minus(record._definition["share"])}
+
+    @classmethod
     def mean_limit(cls, record: Record) -> float:
         return 1 - record._definition["share"]
 
     @classmethod
     def headline(cls, record: Record, printed: Printed) -> str:
         share = (100 * Decimal(repr(record._definition["share"]))).normalize()
-        return f"{share:f}% of new predictions are within ±{printed.limit}"
+        return f"{share:f}% of new predictions{cls.scope(record)} are within ±{printed.limit}"
 
     @classmethod
     def conclusion(cls, record: Record, printed: Printed) -> str:
@@ -322,6 +350,13 @@ class Loss(Risk):
 
         return Mean(loss, low=float(self.low), high=float(self.high))
 
+    @classmethod
+    def from_record(cls, record: Record) -> Risk | None:
+        if record._definition.keys() & {"baseline", "group"}:  # which hide its range, and its name
+            return None
+        low, high = record._definition["range"]
+        return cls(np.not_equal, low, high, record.risk)  # the function is not part of the words
+
     def _losses(self, truth: np.ndarray, said: np.ndarray) -> np.ndarray:
         values = np.asarray(self.function(truth.copy(), said.copy()), dtype=np.float64)
         if values.shape != truth.shape:
@@ -364,7 +399,7 @@ class OutsideInterval(RegressionRisk):
 
     @classmethod
     def conclusion(cls, record: Record, printed: Printed) -> str:
-        return f"at least {printed.floor} of new values lie within their predicted limits"
+        return f"{printed.metric} of new values lie within their predicted limits"
 
     @classmethod
     def band(cls, record: Record, predicted: np.ndarray) -> np.ndarray:

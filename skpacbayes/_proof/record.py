@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+import reprlib
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from numbers import Real
 from typing import Any, Self
 
 from . import rules
-from .old_certificates import (
-    may_be_below_measured,
-    may_be_log_ratio,
-    old_arithmetic,
-    old_definition,
-)
+from .old_certificates import may_be_below_measured, may_be_log_ratio, old_definition
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # The fields that each format added. Each may be None, and is then left out of what is stored.
 _ADDED_IN = {
     2: ("costs", "unit", "label", "classes", "column", "version", "settings"),
     3: ("definition", "arithmetic", "predictions_fingerprint"),
+    4: ("lower_bound", "lower_arithmetic"),
 }
+# What a stored value of the wrong type or size can raise.
+DAMAGE = (LookupError, TypeError, AttributeError, ArithmeticError, ValueError)
+_DEEPEST = 64  # far more levels of lists and dicts than any certificate has
+# The rules whose `kl` is the log ratio of one draw, which may be negative.
+_OF_ONE_DRAW = ("disintegrated", "split_posterior")
+PAC_BAYES_RULES = ("pac_bayes", "users_inequality", "catoni", "randomised_catoni", *_OF_ONE_DRAW)
+# The rules whose bound does not start from the measured risk, and so may lie below it.
+_OF_OTHER_FIGURES = ("vote_or_voter", "split_posterior")
 
 Label = str | int | float  # the labels that JSON can hold
 
@@ -81,17 +87,31 @@ def stored_fields(values: Any) -> dict[str, Any]:
         )
     fields = dict(values)
     check_format(fields.pop("format_version", None), FORMAT_VERSION, "certificate")
+    if not _is_shallow(fields, _DEEPEST):
+        raise ValueError("This is no certificate: its values are nested too deeply.")
     return fields
+
+
+def _is_shallow(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list | tuple):
+        return True
+    items = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(_is_shallow(item, levels - 1) for item in items)
 
 
 def _is_within(value: Any, low: float = -math.inf, high: float = math.inf) -> bool:
     is_number = isinstance(value, Real) and not isinstance(value, bool)
-    return is_number and math.isfinite(value) and low <= value <= high
+    return is_number and abs(value) <= sys.float_info.max and low <= value <= high
 
 
 def impossible_fields(fields: Mapping[str, Any]) -> Iterator[str]:
     """Yield the stored fields whose values no release can have issued."""
-    definition = fields.get("definition") or old_definition(fields)
+    for name in ("arithmetic", "lower_arithmetic"):
+        if not (fields.get(name) is None or _is_arithmetic(fields[name])):
+            yield name
+            return
+    definition = fields.get("definition")
+    definition = old_definition(fields) if definition is None else definition
     if not (isinstance(definition, Mapping) and _is_definition(definition)):
         yield "definition"
         return
@@ -110,6 +130,7 @@ def impossible_fields(fields: Mapping[str, Any]) -> Iterator[str]:
 
     checks: dict[str, Callable[[Any], bool]] = {
         "bound": is_risk,
+        "lower_bound": or_none(is_risk),
         "delta": lambda v: _is_within(v) and 0 < v < 1,
         "empirical_risk": is_risk,
         "empirical_risk_upper": is_risk,
@@ -118,7 +139,7 @@ def impossible_fields(fields: Mapping[str, Any]) -> Iterator[str]:
         "rigorous": lambda v: isinstance(v, bool),
         "violations": is_list_of(str),
         "assumptions": is_list_of(str),
-        "ledger": lambda v: isinstance(v, Mapping) and all(_is_within(s, 0) for s in v.values()),
+        "ledger": lambda v: isinstance(v, Mapping) and all(_is_within(s, 0, 1) for s in v.values()),
         "beta": or_none(lambda v: _is_within(v, 0)),
         "majority_error": or_none(is_risk),
         "prior_holdout_bound": or_none(is_risk),
@@ -134,7 +155,6 @@ def impossible_fields(fields: Mapping[str, Any]) -> Iterator[str]:
             lambda v: is_list_of(Label)(v) and len(v) == len(fields.get("costs") or ())
         ),
         "settings": or_none(lambda v: isinstance(v, Mapping)),
-        "arithmetic": or_none(lambda v: isinstance(v, Mapping)),
     }
     for name in ("risk", "meaning", "observed", "inequality", "predictor"):
         checks[name] = lambda v: isinstance(v, str)
@@ -158,23 +178,30 @@ def _is_definition(definition: Mapping[str, Any]) -> bool:
     return is_range and {"kind", "metric", "is_share"} <= definition.keys()
 
 
+def _is_arithmetic(record: Any) -> bool:
+    if not (isinstance(record, Mapping) and isinstance(record.get("rule"), str)):
+        return False
+    parts = record.get("parts", ())
+    return isinstance(parts, list | tuple) and all(map(_is_arithmetic, parts))
+
+
+def uses_rule(record: Mapping[str, Any] | None, names: Sequence[str]) -> bool:
+    return record is not None and any(step["rule"] in names for step in rules.steps(record))
+
+
+def is_randomised(record: Mapping[str, Any] | None) -> bool:
+    """Tell whether a limit used the uniform draw of the randomised Markov inequality."""
+    return record is not None and any("uniform" in step for step in rules.steps(record))
+
+
 def _is_one_draw(fields: Mapping[str, Any]) -> bool:
-    """Tell whether `kl` is one drawn network's log ratio, which may be negative."""
-    if isinstance(record := fields.get("arithmetic"), Mapping):
-        return any(step.get("rule") == "disintegrated" for step in rules.steps(record))
-    return may_be_log_ratio(fields)
+    record = fields.get("arithmetic")
+    return may_be_log_ratio(fields) if record is None else uses_rule(record, _OF_ONE_DRAW)
 
 
-def _rests_on_other_draws(fields: Mapping[str, Any]) -> bool:
-    """A vote's bound may come from one voter, and so lie below the vote's measured risk."""
-    if (record := fields.get("arithmetic")) is None:
-        return may_be_below_measured(fields)
-    return any(step.get("rule") == "vote_or_voter" for step in rules.steps(record))
-
-
-def _agree(first: float, second: float) -> bool:
-    """Another machine may round the last digits otherwise."""
-    return math.isclose(first, second, rel_tol=1e-7)
+def _may_be_below_measured(fields: Mapping[str, Any]) -> bool:
+    record = fields.get("arithmetic")
+    return may_be_below_measured(fields) if record is None else uses_rule(record, _OF_OTHER_FIGURES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,11 +238,14 @@ class Record:
     definition: Mapping[str, Any] | None = None
     arithmetic: Mapping[str, Any] | None = None
     predictions_fingerprint: str | None = None
+    lower_bound: float | None = None
+    lower_arithmetic: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         for name in ("assumptions", "violations"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
-        for name in ("ledger", "costs", "classes", "settings", "definition", "arithmetic"):
+        records = ("ledger", "settings", "definition", "arithmetic", "lower_arithmetic")
+        for name in ("costs", "classes", *records):
             object.__setattr__(self, name, _frozen(getattr(self, name)))
         if self.rigorous and self.violations:
             raise ValueError("A certificate with violations cannot be rigorous.")
@@ -234,44 +264,21 @@ class Record:
     def _is_one_draw(self) -> bool:
         return _is_one_draw(vars(self))
 
+    def _metric_at(self, loss: float | None) -> float | None:
+        """Return the metric that goes with a value of the risk, if it has one."""
+        definition = self._definition
+        if loss is None or (definition["metric"] is None and "best" not in definition):
+            return None
+        # A score's risk is its shortfall from the best, so a difference of two is minus the gain.
+        return (0.0 if definition.get("baseline") else definition.get("best", 1)) - loss
+
     @property
     def at_least(self) -> float | None:
-        return None if self._definition["metric"] is None else 1 - self.bound
+        return self._metric_at(self.bound)
 
-    def verify(self) -> None:
-        """Redo the arithmetic from the figures on record, and raise a ValueError if it fails.
-
-        It checks that the recorded counts give the bound and the other figures, each at a share of
-        δ that the ledger has. It cannot tell whether those counts were honestly taken.
-        """
-        record = self.arithmetic or (None if self.definition else old_arithmetic(vars(self)))
-        if record is None:
-            raise ValueError(
-                "This certificate cannot be verified: it lacks the figures that its inequality was "
-                "given, which releases before 0.3 did not record. Certify the model again."
-            )
-        try:
-            found = rules.redo(record)
-        except (KeyError, TypeError, IndexError, ArithmeticError, ValueError) as error:
-            raise ValueError(
-                f"This certificate's arithmetic cannot be redone: {error!r}"
-            ) from error
-        for step in rules.steps(record):
-            if "delta" in step and not any(_agree(step["delta"], s) for s in self.ledger.values()):
-                raise ValueError(
-                    f"This certificate's {step['rule']} was given δ = {step['delta']:g}, which is "
-                    "no share in its ledger."
-                )
-        figures = {"bound": found.bound, "n_samples": found.n, "kl": found.kl}
-        figures["empirical_risk_upper"] = found.loss_upper
-        if self.arithmetic or found.inequality == "clopper_pearson":
-            figures["empirical_risk"] = found.loss
-        for name, value in figures.items():
-            if not _agree(value, getattr(self, name)):
-                raise ValueError(
-                    f"This certificate's {name} is {getattr(self, name)!r}, but the figures on "
-                    f"record give {value!r}."
-                )
+    @property
+    def at_most(self) -> float | None:
+        return self._metric_at(self.lower_bound)
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, fit for ``json.dump``, with the oldest format that holds them."""
@@ -285,20 +292,18 @@ class Record:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        """Rebuild a certificate from what `to_dict` gave, in this release or an earlier one.
-
-        Impossible values raise a ValueError. Nothing is computed again: `verify` does that.
-        """
         fields: dict[str, Any] = {"version": None, **stored_fields(values)}
         if "certificates" in fields:
             raise ValueError("This is a joint certificate; use JointCertificate.from_dict.")
         if name := next(impossible_fields(fields), None):
-            raise ValueError(f"This certificate's {name} is impossible: {fields[name]!r}.")
+            raise ValueError(
+                f"This certificate's {name} is impossible: {reprlib.repr(fields.get(name))}."
+            )
         try:
             found = cls(**fields)
         except TypeError as error:
             raise ValueError(f"This is not a whole certificate: {error}") from error
-        is_from_measured = found.delta < 0.3 and not _rests_on_other_draws(fields)
+        is_from_measured = found.delta < 0.3 and not _may_be_below_measured(fields)
         if is_from_measured and found.bound < found.empirical_risk:
             raise ValueError(
                 f"This certificate's bound is impossible: {found.bound!r} is below the risk that "

@@ -9,10 +9,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .budget import Budget
-from .proofs import Proof
+from . import rules
+from .budget import HALVES, Budget
+from .proofs import PairedProof, Proof
 from .record import Label, Record
-from .rules import UPPER, Limit
+from .rules import LOWER, UPPER, Limit
 from .sample import Mean, Sample, total
 
 
@@ -26,6 +27,10 @@ class Output(Enum):
 
 class TooFewRowsError(ValueError):
     """A risk with no highest value has no trivial bound to fall back on."""
+
+
+class NotRecordedError(ValueError):
+    """A certificate lacks what it would take to build its risk again."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +67,17 @@ class Printed(NamedTuple):
 
     limit: str
     floor: str  # under the metric
+    ceiling: str  # over the metric, or "" if the certificate is one-sided
     difference: str  # its size, as a difference between two rates
+    root: str  # "at most 3.2", for a mean of squares
+
+    @property
+    def metric(self) -> str:
+        return f"at least {self.floor}" + (self.ceiling and f" and at most {self.ceiling}")
 
 
 _KINDS: dict[str, type[Risk]] = {}
+IN_GROUP = "group_"  # leads the kind and the default name of a risk within one group
 
 
 class Risk:
@@ -121,7 +133,7 @@ class Risk:
             return
         # An inherited kind would let a record rebuild the parent, which is another risk.
         cls.kind = vars(cls).get("kind", cls.__name__)
-        if cls.kind in _KINDS:
+        if cls.kind.removeprefix(IN_GROUP) in _KINDS:
             raise TypeError(f"The kind {cls.kind!r} belongs to a risk of the library.")
 
     @property
@@ -131,6 +143,10 @@ class Risk:
     def members(self, sample: Sample) -> Sequence[Risk]:
         """Return the risks that get a certificate each, such as one for each class."""
         return [self]
+
+    def conditions(self, sample: Sample) -> tuple[str, ...]:
+        """Return what its list of classes or groups assumes, or refuse a list that has no proof."""
+        return ()
 
     def statement(self, sample: Sample) -> Statement:
         """Return the name and the meaning of the risk."""
@@ -144,32 +160,70 @@ class Risk:
         """Prove a limit. A risk of several means overrides this, and splits the budget."""
         return proof.limit(self.mean(proof.sample), budget, side)
 
+    @property
+    def is_one_mean(self) -> bool:
+        return type(self).limit is Risk.limit
+
+    def difference(self, own: Proof, other: Proof, budget: Budget) -> Limit:
+        """Prove an upper limit on this risk under `own`, minus that under `other`."""
+        if self.is_linear and own.is_holdout and other.is_holdout:
+            is_ratio = self.is_one_mean and self.mean(own.sample).among is not None
+            if not is_ratio:  # whose rows would differ between the two
+                return self.limit(PairedProof(own.sample, own.outcomes, other.outcomes), budget)
+        for_own, for_other = budget.split(HALVES)
+        upper, lower = self.limit(own, for_own), self.limit(other, for_other, LOWER)
+        parts = [("the model, ", upper), ("the baseline, ", lower)]
+        return Limit.joining(rules.difference, budget, parts)
+
     def observed(self, proof: Proof) -> str:
         """Say what was seen on the sample: "5 of 76 missed"."""
-        mean, subjects = self.mean(proof.sample), proof.sample.subjects
-        lost, counted = total(proof.row_losses(mean)), total(proof.row_counts(mean))
-        if not counted:
+        mean, sample = self.mean(proof.sample), proof.sample
+        counts = proof.row_counts(mean)
+        if not (counted := total(counts)):
             return "no rows"
-        among = "" if subjects is None else f", in {len(np.unique(subjects[mean.rows])):,} subjects"
-        if proof.sample.weights is not None:
-            return f"{self._weighted(mean, proof)} by weight, on {counted:,.0f} rows{among}"
-        if self.is_share:
-            return tally(lost, counted, self.verb) + among
-        value = mean.low + (mean.high - mean.low) * lost / counted
-        return f"{value:.4g} a row, on {counted:,.0f} rows{among}"
-
-    def _weighted(self, mean: Mean, proof: Proof) -> str:
+        if self.is_share and sample.subjects is None and sample.weights is None:
+            return tally(total(proof.row_losses(mean)), counted, self.verb)
         value = mean.low + (mean.high - mean.low) * proof.measure(mean)
-        return f"{value:.2%} {self.verb}" if self.is_share else f"{value:.4g} a row"
+        seen = f"{value:.2%} {self.verb}" if self.is_share else f"{value:.4g} a row"
+        seen += f"{'' if sample.weights is None else ' by weight'}, on {counted:,.0f} rows"
+        if sample.subjects is None:
+            return seen
+        seen += f" of {len(np.unique(sample.subjects[mean.rows][counts > 0])):,} subjects"
+        # In a ratio, a subject counts by the share of its rows that do.
+        is_equal = sample.weights is None and mean.among is None
+        return f"{seen}, each counting once" if is_equal else seen
 
     @classmethod
     def rebuild(cls, record: Record) -> Risk:
         """Return a risk of one mean that a monitor can watch in this certificate's place."""
-        raise ValueError(
+        raise NotRecordedError(
             "A Monitor watches one mean of a loss that the certificate records, not "
             f"{record.risk!r}. If that is a risk of your own, pass it as risk=. Otherwise watch "
             "its parts, such as each class's error, a precision or each group's error."
         )
+
+    @classmethod
+    def from_record(cls, record: Record) -> Risk | None:
+        """Return a risk that states what the certificate does, if it records enough for that.
+
+        `verify` compares the two, so the words of a released statement must never change.
+        """
+        try:
+            return cls.rebuild(record)
+        except NotRecordedError:
+            return None
+
+    @classmethod
+    def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
+        """Tell whether a limit's rules were given this risk's own parameters."""
+        stated = record._definition["range"]
+        if cls.limit is not Risk.limit or None in stated:
+            return True
+        steps = [step for step in rules.steps(arithmetic) if step["rule"] == "rescaled"]
+        ranges = {(step["low"], step["high"]) for step in steps} or {(0, 1)}
+        if "baseline" in record._definition and ranges != {stated}:  # the two were not paired
+            ranges = {(low - high, high - low) for low, high in ranges}
+        return bool(np.allclose(list(ranges), stated, rtol=1e-9, atol=0))
 
     @classmethod
     def mean_limit(cls, record: Record) -> float:
@@ -184,7 +238,9 @@ class Risk:
     @classmethod
     def scope(cls, record: Record) -> str:
         """Say which rows the metric is about, unless it is all of them."""
-        return "" if record.label is None else f" for {record.label!r}"
+        group = record._definition.get("group")
+        of_label = "" if record.label is None else f" for {record.label!r}"
+        return of_label + ("" if group is None else f" in the group {group!r}")
 
     @classmethod
     def headline(cls, record: Record, printed: Printed) -> str:
@@ -195,12 +251,12 @@ class Risk:
     def conclusion(cls, record: Record, printed: Printed) -> str:
         """Say what the claim means in practice, as a clause, unless it is plain already."""
         metric = record._definition["metric"]
-        return f"the {metric}{cls.scope(record)} is at least {printed.floor}" if metric else ""
+        return f"the {metric}{cls.scope(record)} is {printed.metric}" if metric else ""
 
     @classmethod
     def units(cls, record: Record) -> Hashable:
         """Return a key that is equal for risks that can share an axis."""
-        return "share" if record._definition["is_share"] else (record.risk,)
+        return "share" if record._definition["is_share"] else (record.risk.partition("[")[0],)
 
     @classmethod
     def band(cls, record: Record, predicted: np.ndarray) -> np.ndarray:
@@ -213,13 +269,18 @@ class Risk:
 
 def risk_class(record: Record) -> type[Risk]:
     """Return the class that words a certificate. A user's own is worded by the base class."""
-    return _KINDS.get(record._definition["kind"], Risk)
+    return _KINDS.get(kind_of(record), Risk)
+
+
+def kind_of(record: Record) -> str:
+    """Return the kind of a certificate's risk, without the mark that a group adds."""
+    return str(record._definition["kind"]).removeprefix(IN_GROUP * ("group" in record._definition))
 
 
 def recorded(value: Any, what: str) -> Any:
     """Return a field of a certificate that `rebuild` cannot do without."""
     if value is None:
-        raise ValueError(
+        raise NotRecordedError(
             f"This certificate does not record its {what}: it comes from an earlier release, or "
             "its labels are neither strings nor numbers. Certify the model again."
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -50,15 +50,25 @@ class Sample:
             groups={key: one._replace(codes=one.codes[rows]) for key, one in self.groups.items()},
         )
 
-    @property
+    @cached_property
     def listed(self) -> list[Any]:
         return (self.classes or [])[: self.n_listed]
 
-    def position(self, label: Any) -> int:
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
         known = (self.classes or []) if self.found_classes else self.listed
-        if label not in known:
+        return {label: position for position, label in enumerate(known)}
+
+    def position(self, label: Any) -> int:
+        if not isinstance(label, Hashable) or label not in self._positions:
+            known = some_of(list(self._positions))
             raise ValueError(f"The risk names the label {label!r}, which is not among {known}.")
-        return known.index(label)
+        return self._positions[label]
+
+    @cached_property
+    def rows_by_class(self) -> list[np.ndarray]:
+        sizes = np.bincount(self.truth, minlength=len(self.classes or []))
+        return np.split(np.argsort(self.truth, kind="stable"), sizes.cumsum()[:-1])
 
     @property
     def unit(self) -> str | None:
@@ -71,7 +81,13 @@ class Sample:
 
     @property
     def n(self) -> int:
-        return len(self.truth) if self.subjects is None else int(self._owners.max()) + 1
+        return len(self.truth) if self.subjects is None else int(self._owners.max(initial=-1)) + 1
+
+    def is_constant_in_subjects(self, codes: np.ndarray) -> bool:
+        """Tell whether all the rows of each subject have the same code."""
+        of_subject = np.empty(self.n, codes.dtype)
+        of_subject[self._owners] = codes
+        return bool((of_subject[self._owners] == codes).all())
 
     def terms(self, values: np.ndarray, rows: Rows = slice(None)) -> np.ndarray:
         """Return the independent terms: the `values` of these rows, or each subject's mean."""
@@ -115,6 +131,15 @@ class Outcomes:
         """Read an array of shape (rows, draws)."""
         return cls(draws.ravel(), np.arange(len(draws)).repeat(draws.shape[1]), 1, draws.shape[1])
 
+    def take(self, rows: np.ndarray) -> Outcomes:
+        """Return what was said about these rows, which must be in increasing order."""
+        if self.rows is None:
+            return Outcomes(self.predicted[rows])
+        kept = np.isin(self.rows, rows)
+        counts = self.counts if isinstance(self.counts, int) else self.counts[kept]
+        positions = rows.searchsorted(self.rows[kept])
+        return Outcomes(self.predicted[kept], positions, counts, self.n_draws)
+
     def average(self, function: RowFunction, truth: np.ndarray, rows: Rows) -> np.ndarray:
         """Return the function's value for each of these rows, averaged over the row's draws."""
         if self.rows is None:
@@ -125,11 +150,30 @@ class Outcomes:
 
 @dataclass(frozen=True, eq=False)
 class Mean:
-    """The mean of a loss over some rows. `loss` maps the range from `low` to `high` onto [0, 1].
+    """The loss whose mean a `Risk` bounds.
 
-    `rows` never depend on the model. Given which they are, they are an independent sample of their
-    own population, so each mean has its own n. If `among` is set, only the rows that it marks
-    count, which may depend on the predictions; the mean is then a ratio.
+    Parameters
+    ----------
+    loss : callable, default=numpy.not_equal
+        ``loss(truth, predicted)`` takes two arrays, in which a class is its position among
+        ``sample.classes``. It returns each row's loss **as a share of the range**: 0 stands for
+        ``low`` and 1 for ``high``. That must depend on the row alone. Other values are an error.
+    rows : ndarray of int, optional
+        The positions of the rows that the risk is about; by default all. Whether a row is among
+        them must follow from that row alone, and not from the model.
+    among : callable, optional
+        Like ``loss``, but it marks the rows that count, which may depend on the predictions, as in
+        a precision.
+    low, high : float, default=0 and 1
+        The range of the loss in its own units, as in the risk's `Statement`.
+    true_class : int, optional
+        The position of a class, if ``rows`` are all of that class.
+
+    Examples
+    --------
+    A shortfall in the target's units, of which no more than 10 counts:
+
+    >>> shortfall = Mean(lambda truth, predicted: (truth - predicted).clip(0, 10) / 10, high=10)
     """
 
     loss: RowFunction = np.not_equal
@@ -137,17 +181,42 @@ class Mean:
     among: RowFunction | None = None
     low: float = 0.0
     high: float = 1.0
-    true_class: int | None = None  # set if `rows` are exactly this class
+    true_class: int | None = None
 
     def complement(self) -> Mean:
         return replace(self, loss=lambda truth, predicted: 1.0 - self.loss(truth, predicted))
 
     def counted(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        return np.ones(len(truth), bool) if self.among is None else self.among(truth, predicted)
+        if self.among is None:
+            return np.ones(len(truth), bool)
+        return _shares(self.among, truth, predicted)
 
     def counted_loss(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        losses = self.loss(truth, predicted)
-        return losses if self.among is None else losses * self.among(truth, predicted)
+        losses = _shares(self.loss, truth, predicted)
+        return losses if self.among is None else losses * self.counted(truth, predicted)
+
+
+def _shares(function: RowFunction, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Call a function that may be a user's. Every proof needs a value in [0, 1] for each row."""
+    values = np.asarray(function(truth, predicted))
+    if values.shape != truth.shape:
+        raise ValueError(
+            f"A Mean's function must return one value for each of {len(truth):,} rows; it returned "
+            f"the shape {values.shape}."
+        )
+    if values.dtype == bool:
+        return values
+    if len(outside := values[~((values >= 0) & (values <= 1))]):
+        raise ValueError(
+            f"A Mean's function returned {outside[0]} for a row. It must give shares of its range, "
+            "from 0 for low to 1 for high."
+        )
+    return values.astype(np.float64, copy=False)
+
+
+def some_of(labels: Sequence[Any], most: int = 20) -> str:
+    """List labels or groups in a message."""
+    return f"{list(labels[:most])}" + f" and {len(labels) - most:,} more" * (len(labels) > most)
 
 
 def total(values: np.ndarray) -> float:

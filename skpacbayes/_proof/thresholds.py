@@ -25,6 +25,7 @@ from .sample import Outcomes, Sample
 KINDS = ("recall", "precision", "error")
 _WEIGHED = "the other thresholds that were weighed"
 _CURVE_POINTS = 101
+_FLOAT32 = np.finfo(np.float32)
 _ASIDE = 10  # one subject in this many fixes the thresholds, if nothing else does
 
 
@@ -60,8 +61,10 @@ def _room_for_ties(scores: np.ndarray, peers: np.ndarray) -> np.ndarray:
     """Many rows would cross a threshold together if a tied score were served in float32."""
     first, end = peers.searchsorted(scores), peers.searchsorted(scores, "right")
     half_gap = np.where(first > 0, scores / 2 - peers[first - 1] / 2, np.inf)
-    room = np.minimum(2 * np.finfo(np.float32).eps * np.abs(scores), half_gap)
-    return np.where(end - first > 1, room, 0).astype(scores.dtype)
+    # The float next to 0 would be served as 0 itself.
+    room = np.maximum(2 * _FLOAT32.eps * np.abs(scores), _FLOAT32.tiny)
+    is_fragile = (end - first > 1) | (scores == 0)
+    return np.where(is_fragile, np.minimum(room, half_gap), 0).astype(scores.dtype)
 
 
 class Choice(NamedTuple):
@@ -90,7 +93,9 @@ def risks_of(kind: str, sample: Sample, label: Any) -> tuple[Risk, Risk]:
     if kind == "precision":
         return PredictionError(label), ClassError(label)
     others = [one for one in sample.listed if one != label]
-    return ClassError(label), ClassError(others[0]) if len(others) == 1 else FalseAlarm(label)
+    # Which labels the subjects show may depend on their scores, so that must not pick the cost.
+    is_binary = len(others) == 1 and not (sample.found_classes and sample.subjects is not None)
+    return ClassError(label), ClassError(others[0]) if is_binary else FalseAlarm(label)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +146,7 @@ class TradeOff:
         cost, proof = self.claim.targets[1], self.proof(choice.threshold)
         budget = self.claim.budget(cost.share)
         if self.kind == "recall" and self.claim.sample.subjects is None:
-            limit = cost.risk.limit(proof, budget)  # its rows played no part in the choice
+            limit = _on_other_rows(cost.risk, proof, budget)
         elif self.kind == "recall" or self.grid is None:
             limit = _at_any_threshold(cost.risk, proof, budget)
         else:
@@ -248,6 +253,14 @@ class TradeOff:
         proofs = (self.proof(threshold) for n, threshold in distinct.items() if n)
         found = np.array([[figures(t.risk, proof) for t in self.claim.targets] for proof in proofs])
         return found[..., 0], found[..., 1]
+
+
+def _on_other_rows(cost: Risk, proof: HoldoutProof, budget: Budget) -> Limit:
+    """Bound a recall's cost, whose rows played no part in choosing the threshold."""
+    if isinstance(cost, FalseAlarm) and proof.sample.found_classes:
+        # It was picked as the cost because these rows show several labels, which biases them.
+        return Limit.spending(rules.two_more_errors, budget, **proof.terms(cost.mean(proof.sample)))
+    return cost.limit(proof, budget)
 
 
 def _at_any_threshold(risk: Risk, proof: HoldoutProof, budget: Budget) -> Limit:

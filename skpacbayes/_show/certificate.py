@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
-from .._proof.record import Ledger, Record, impossible_fields, stored_fields
+from .._proof.record import DAMAGE, Ledger, Record, impossible_fields, stored_fields
+from .._proof.verifying import verify
 from . import report as _report
 from .card import card
 from .page import page
@@ -28,6 +29,8 @@ class Certificate(Record):
         risk minus the baseline's, so a bound below 0 proves the model better.
     at_least : float or None
         The floor under a metric, such as an accuracy or F1, if the risk is one minus it.
+    lower_bound, at_most : float or None
+        With ``two_sided=True``, the lower limit on the risk, and the ceiling over its metric.
     delta : float
         The chance, over the sample and the certificate's own random draws, that the limit is wrong.
     risk : str
@@ -85,12 +88,36 @@ class Certificate(Record):
         integer that repeats that fit, even if None was given.
     definition : mapping or None
         The risk as plain values: its "kind", its "range", the "metric" that it is one minus, and
-        its parameters. Certificates from before release 0.3 have None here and in the next two.
+        its parameters. Certificates from before release 0.3 have None here and in ``arithmetic``.
     arithmetic : mapping or None
         The "rule" that gave ``bound``, its inputs, and as "parts" the rules that it rests on.
+    lower_arithmetic : mapping or None
+        The same for ``lower_bound``.
     predictions_fingerprint : str or None
         A digest of the rows with the model's predictions, by which `matches` can know a model.
     """
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Rebuild a certificate from what `to_dict` gave, in this release or an earlier one.
+
+        Impossible values raise a ValueError. Nothing is computed again: `verify` does that.
+        """
+        found = super().from_dict(values)
+        try:
+            _report.Report.of([found], found.delta, joint=False)
+        except DAMAGE as error:
+            raise ValueError(f"This certificate's definition is damaged: {error!r}") from error
+        return found
+
+    def verify(self) -> None:
+        """Redo the arithmetic from the figures on record, and raise a ValueError if it fails.
+
+        It checks that the recorded counts give the limits and the other figures, that they spend
+        just the δ that the ledger grants them, and that the claim's name, words and range are those
+        of the risk that was bounded. It cannot tell whether the counts were honestly taken.
+        """
+        verify(self)
 
     def to_html(self, about: Mapping[Any, Any] | None = None) -> str:
         """Return a page that stands alone, for an auditor to file and check.
@@ -109,8 +136,10 @@ class Certificate(Record):
         return card([self], self.delta, joint=False)
 
     def __repr__(self) -> str:
+        least = self.lower_bound
+        lower = "" if least is None else f"lower_bound={0 - _report.rounded_up(-least)}, "
         return (
-            f"Certificate(risk={self.risk!r}, bound={_report.rounded_up(self.bound)}, "
+            f"Certificate(risk={self.risk!r}, {lower}bound={_report.rounded_up(self.bound)}, "
             f"delta={self.delta:g}, n_samples={self.n_samples}, rigorous={self.rigorous})"
         )
 
@@ -182,8 +211,8 @@ class JointCertificate(Mapping[str, Certificate]):
         fields = stored_fields(values)
         if "delta" not in fields or not isinstance(fields.get("certificates"), list | tuple):
             raise ValueError("This is not a joint certificate; try Certificate.from_dict.")
-        if "delta" in impossible_fields(fields):
-            raise ValueError(f"This certificate's delta is impossible: {fields['delta']!r}.")
+        if any(impossible_fields({"delta": fields["delta"]})):
+            raise ValueError("This joint certificate's delta is impossible.")
         return cls(map(Certificate.from_dict, fields["certificates"]), fields["delta"])
 
     def to_html(self, about: Mapping[Any, Any] | None = None) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Any
 
-from .._proof.old_certificates import old_arithmetic
 from .._proof.record import Record
+from .._proof.verifying import arithmetic_of, verify
 from . import report as _report
 from . import spreadsheet
 from .report import with_signs
@@ -95,18 +95,12 @@ def _sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:]}."
 
 
-def _arithmetic(certificate: Record) -> Mapping[str, Any] | None:
-    if certificate.definition is None:
-        return old_arithmetic(vars(certificate))
-    return certificate.arithmetic
-
-
 def _fault(certificate: Record) -> str:
     """Say why the figures on record do not give the bound, if they do not."""
-    if certificate.definition is None and _arithmetic(certificate) is None:
+    if certificate.definition is None and arithmetic_of(certificate) is None:
         return ""
     try:
-        certificate.verify()
+        verify(certificate)
     except ValueError as error:
         return f"{certificate.risk}: {error}"
     return ""
@@ -160,20 +154,29 @@ def _conditions(report: _report.Report) -> str:
     )
 
 
+def _formulas(certificate: Record) -> list[spreadsheet.Formula]:
+    limits = (
+        (arithmetic_of(certificate), certificate.bound, "bound"),
+        (certificate.lower_arithmetic, certificate.lower_bound or 0.0, "lower bound"),
+    )
+    found = (spreadsheet.formula(record, value, name) for record, value, name in limits if record)
+    return list(filter(None, found))
+
+
 def _checks(certificates: list[Record], is_verified: bool) -> str:
     blocks, has_formula, is_recorded = [], False, True
     for number, certificate in enumerate(certificates, 1):
-        record = _arithmetic(certificate)
-        found = spreadsheet.formula(record, certificate.bound) if record and is_verified else None
-        has_formula, is_recorded = has_formula or bool(found), is_recorded and bool(record)
+        found = _formulas(certificate) if is_verified else []
+        has_formula = has_formula or bool(found)
+        is_recorded = is_recorded and bool(arithmetic_of(certificate))
         subject = f"Claim {number}" if len(certificates) > 1 else "The claim"
         text = (
             f"{subject} rests on {_PROOFS[_report.proof_name(certificate)]}. It uses "
             f"{_report.inequality_name(certificate)}."
         )
         check = _tag("p", text if found else f"{text} That has no short spreadsheet formula.")
-        if found:
-            check += _tag("code", found.text, "formula") + _tag("p", found.explanation, "aside")
+        for one in found:
+            check += _tag("code", one.text, "formula") + _tag("p", one.explanation, "aside")
         blocks.append(f'<div class="check">{check}</div>')
     if has_formula:
         blocks.append(_tag("p", spreadsheet.LEGEND, "aside"))
@@ -192,9 +195,10 @@ def _checks(certificates: list[Record], is_verified: bool) -> str:
 
 
 def _details(certificate: Record) -> list[tuple[str, object]]:
-    divergence = "log ratio of the drawn network" if certificate._is_one_draw else "KL"
+    divergence = "log ratio of the draw" if certificate._is_one_draw else "KL"
     rows = {
         "bound": certificate.bound,
+        "lower bound": certificate.lower_bound,
         "reading": with_signs(_report.reading(certificate)) or None,
         "measured": certificate.empirical_risk if certificate.n_samples else None,
         f"{certificate.unit or 'row'}s used": certificate.n_samples,
@@ -237,9 +241,10 @@ def picture(certificate: Record, is_sound: bool) -> str:
     """Draw the metric and its floor if there is one, and otherwise the loss and its limit."""
     if not certificate.n_samples:
         return ""
-    seen, bound = certificate.empirical_risk, certificate.bound
+    seen, bound, least = certificate.empirical_risk, certificate.bound, certificate.lower_bound
     is_metric, is_paired = certificate.at_least is not None, _report.has_baseline(certificate)
-    low, high = min(0.0, seen, bound), max(0.0, seen, bound)
+    limits = [bound] if least is None else [least, bound]
+    low, high = min(0.0, seen, *limits), max(0.0, seen, *limits)
     room = 0.3 * (high - low) or 1.0
     low, high = low - room * (is_paired or low < 0), high + room
     high = min(high, 1.0) if certificate._definition["is_share"] else high
@@ -248,23 +253,32 @@ def picture(certificate: Record, is_sound: bool) -> str:
         share = (loss - low) / (high - low)
         return round(_MARGIN + (_WIDTH - 2 * _MARGIN) * (1 - share if is_metric else share), 1)
 
-    observed = f"observed {_report.amount(certificate, 1 - seen if is_metric else seen)}"
-    proved = f"at most {_report.limit(certificate, bound)}"
-    proved = f"at least {_report.floor(certificate)}" if is_metric else proved
+    best = certificate._metric_at(0.0) or 0.0
+    observed = f"observed {_report.amount(certificate, best - seen if is_metric else seen)}"
+    if is_metric:
+        proved, most = _report.floor(certificate), _report.ceiling(certificate)
+        proved = f"{proved} to {most}" if most else f"at least {proved}"
+    else:
+        proved = ("at most " if least is None else "") + _report.span(certificate)
     proved = f"{'proved' if is_sound else 'not proved'}: {proved}"
-    origin = "no difference" if is_paired else "100%" if is_metric else "0"
-    left, right = sorted((at(low), at(bound)))
+    origin = f"{best:g}" if certificate._is_cost or not is_metric else "100%"
+    origin = "no difference" if is_paired else origin
+    left, right = sorted((at(low if least is None else least), at(bound)))
+    middle = sum(map(at, limits)) / len(limits)
     shapes = [
         f'<path d="M{_MARGIN} {_AXIS}H{_WIDTH - _MARGIN}" stroke="#aaa"/>',
         f'<rect x="{left}" y="{_AXIS - 6}" width="{right - left:.1f}" height="12" fill="#cfe1f3"/>',
         f'<path d="M{at(0)} {_AXIS - 8}v16" stroke="{_GREY}"/>',
-        f'<path d="M{at(bound)} {_AXIS - 10}v20" stroke="{_BLUE}" stroke-width="3"/>',
+        *(
+            f'<path d="M{at(x)} {_AXIS - 10}v20" stroke="{_BLUE}" stroke-width="3"/>'
+            for x in limits
+        ),
         f'<circle cx="{at(seen)}" cy="{_AXIS}" r="4.5"/>',
         _label(observed, at(seen), _AXIS - 14, ""),
-        _label(proved, at(bound), _AXIS + 24, f'fill="{_BLUE}" font-weight="600"'),
+        _label(proved, middle, _AXIS + 24, f'fill="{_BLUE}" font-weight="600"'),
     ]
     # The origin is named above or below the axis, wherever there is more room.
-    far, y = max((abs(at(0) - at(seen)), _AXIS - 14), (abs(at(0) - at(bound)) - 25, _AXIS + 24))
+    far, y = max((abs(at(0) - at(seen)), _AXIS - 14), (abs(at(0) - middle) - 25, _AXIS + 24))
     if far > 65 + 3.5 * len(origin):
         shapes.append(_label(origin, at(0), y, f'fill="{_GREY}"'))
     return (

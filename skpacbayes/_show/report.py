@@ -5,13 +5,13 @@ A certificate without a `definition` comes from an earlier release, and prints a
 
 from __future__ import annotations
 
+import math
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
-from typing import Any
 
-from .._proof.record import Record
+from .._proof.record import PAC_BAYES_RULES, Record, is_randomised, uses_rule
 from .._proof.risk import Printed, risk_class
 
 NOT_RIGOROUS = "NOT RIGOROUS: this is no guarantee"
@@ -36,11 +36,17 @@ _INEQUALITY_NAMES = {
     "product_of_classes": "Chernoff's inequality, for all the classes at once",
     "ranked_pairs": "Chernoff's inequality, over pairings of the two classes' rows",
     "disintegrated": "the PAC-Bayes inequality for one drawn network",
+    "split_posterior": "the PAC-Bayes inequality for a drawn split",
+    "two_more_errors": "the Clopper-Pearson limit, with two errors added for the choice of risk",
     "sum of bounds": "a weighted sum of {proof} limits, one for each class",
     "gap between bounds": "the gap between {proof} limits on the groups' rates",
     "difference of two bounds": "a {proof} limit for the model, minus one for the baseline",
 }
-_PAC_BAYES_RULES = ("pac_bayes", "users_inequality", "catoni", "disintegrated")
+_OVER_SPLITS = (
+    "The model was fitted on one random split and tested on the rows that it held out, as with a "
+    "test set. The split was drawn to favour a good test, and the bound pays for exactly how much "
+    "it was favoured, which is what lets every row count."
+)
 
 
 # Numbers
@@ -65,9 +71,38 @@ def limit(certificate: Record, value: float) -> str:
     return f"{rounded_up(value) * 100:.2f}%"
 
 
+def lower_limit(certificate: Record, value: float) -> str:
+    """Format a lower limit in the risk's units."""
+    if certificate._is_cost:
+        return _four_digits(value, ROUND_FLOOR)
+    return f"{0 - rounded_up(-value) * 100:.2f}%"
+
+
 def floor(certificate: Record) -> str:
     """Format the floor under the certificate's metric."""
+    if certificate._is_cost:
+        return lower_limit(certificate, certificate.at_least or 0.0)
     return f"{100 - rounded_up(certificate.bound) * 100:.2f}%"
+
+
+def ceiling(certificate: Record) -> str:
+    """Format the ceiling over the certificate's metric, if it has one."""
+    if certificate.lower_bound is None:
+        return ""
+    if certificate._is_cost:
+        return limit(certificate, certificate.at_most or 0.0)
+    return f"{100 + rounded_up(-certificate.lower_bound) * 100:.2f}%"
+
+
+def lower(certificate: Record) -> str:
+    """Format the lower limit on the risk, if it has one."""
+    value = certificate.lower_bound
+    return "" if value is None else lower_limit(certificate, value)
+
+
+def span(certificate: Record) -> str:
+    """Format the limit on the risk, or both: "4.10% to 6.30%"."""
+    return " to ".join(filter(None, (lower(certificate), limit(certificate, certificate.bound))))
 
 
 def amount(certificate: Record, value: float) -> str:
@@ -87,12 +122,11 @@ def with_signs(text: str) -> str:
     return text.replace(" <= ", " ≤ ").replace(" >= ", " ≥ ")
 
 
-def _difference(certificate: Record) -> str:
-    """Format the size of a bound on a difference. Below 0 that is a floor, so it rounds down."""
-    bound = certificate.bound
+def _difference(certificate: Record, value: float) -> str:
+    """Format the size of an upper limit on a difference. Below 0 it is a floor, and rounds down."""
     if certificate._is_cost:
-        return _four_digits(abs(bound), ROUND_FLOOR if bound < 0 else ROUND_CEILING)
-    return f"{abs(rounded_up(bound)) * 100:.2f} percentage points"
+        return _four_digits(abs(value), ROUND_FLOOR if value < 0 else ROUND_CEILING)
+    return f"{abs(rounded_up(value)) * 100:.2f} percentage points"
 
 
 # Words for one certificate
@@ -112,12 +146,13 @@ def proof_name(certificate: Record) -> str:
 
 
 def _is_held_out(certificate: Record) -> bool:
-    def learns(step: Mapping[str, Any]) -> bool:
-        return step.get("rule") in _PAC_BAYES_RULES or any(map(learns, step.get("parts", ())))
-
     if certificate.arithmetic is None:
         return bool(certificate._definition.get("held_out"))
-    return not learns(certificate.arithmetic)
+    return not uses_rule(certificate.arithmetic, PAC_BAYES_RULES)
+
+
+def _is_over_splits(certificate: Record) -> bool:
+    return uses_rule(certificate.arithmetic, ["split_posterior"])
 
 
 def inequality_name(certificate: Record) -> str:
@@ -126,14 +161,29 @@ def inequality_name(certificate: Record) -> str:
 
 
 def _printed(certificate: Record) -> Printed:
-    bound = limit(certificate, certificate.bound)
-    return Printed(bound, floor(certificate), _difference(certificate))
+    bound, least = certificate.bound, max(0.0, certificate.lower_bound or 0.0)
+    root = f"at most {_four_digits(math.sqrt(max(0.0, bound)) * (1 + 1e-15), ROUND_CEILING)}"
+    if certificate.lower_bound is not None:
+        root = f"at least {_four_digits(math.sqrt(least) * (1 - 1e-15), ROUND_FLOOR)} and {root}"
+    sides = floor(certificate), ceiling(certificate)
+    return Printed(limit(certificate, bound), *sides, _difference(certificate, bound), root)
+
+
+def _is_plain_comparison(certificate: Record) -> bool:
+    """A score's risk words its own comparison, as a gain."""
+    return has_baseline(certificate) and "best" not in certificate._definition
 
 
 def _own_headline(certificate: Record) -> str:
-    if has_baseline(certificate):
+    if _is_plain_comparison(certificate):
         return ""
     return risk_class(certificate).headline(certificate, _printed(certificate))
+
+
+def _verdict(certificate: Record) -> str:
+    if (certificate.lower_bound or 0) > 0:
+        return "proved worse"
+    return "proved better" if certificate.bound < 0 else "not proved better"
 
 
 def reading(certificate: Record) -> str:
@@ -145,10 +195,11 @@ def reading(certificate: Record) -> str:
     elif not certificate.rigorous:
         return column
     elif has_baseline(certificate):
-        verdict = "proved better" if certificate.bound < 0 else "not proved better"
-        return "; ".join(filter(None, (verdict, column)))
+        return "; ".join(filter(None, (_verdict(certificate), column)))
     else:
         has_floor = metric is not None and risk.headlines_metric
+    if has_floor and (most := ceiling(certificate)):
+        return f"{floor(certificate)} <= {metric} <= {most}{risk.scope(certificate)}"
     if has_floor:
         return f"{metric} >= {floor(certificate)}{risk.scope(certificate)}"
     return column or _own_headline(certificate)
@@ -156,29 +207,40 @@ def reading(certificate: Record) -> str:
 
 def headline(certificate: Record) -> str:
     """State the claim in brief, as a title does."""
-    bound, aside = limit(certificate, certificate.bound), reading(certificate)
-    return _own_headline(certificate) or f"{name(certificate)} <= {bound}" + (
-        aside and f" ({aside})"
-    )
+    terms = lower(certificate), name(certificate), limit(certificate, certificate.bound)
+    plain, aside = " <= ".join(filter(None, terms)), reading(certificate)
+    own = _own_headline(certificate)
+    # A risk's own words may be about its upper limit alone.
+    if own and (certificate.lower_bound is None or certificate.at_most is not None):
+        return own
+    return f"{plain} ({aside})" if aside else plain
 
 
 def claim(certificate: Record) -> str:
     """State the claim exactly, as a clause."""
-    return f"{certificate.meaning} is at most {limit(certificate, certificate.bound)}"
+    least = lower(certificate) and f"at least {lower(certificate)} and "
+    return f"{certificate.meaning} is {least}at most {limit(certificate, certificate.bound)}"
 
 
 def conclusion(certificate: Record) -> str:
     """Say what the claim means in practice, as a clause, unless it is plain already."""
     risk, printed = risk_class(certificate), _printed(certificate)
-    if not has_baseline(certificate):
+    if not _is_plain_comparison(certificate):
         return risk.conclusion(certificate, printed)
     compared = f"in {risk.compared or certificate.risk}{risk.scope(certificate)}, the model is"
-    if certificate.bound >= 0:
-        return (
-            f"{compared} no worse than the baseline by more than {printed.difference}. "
-            "This does not prove it better"
-        )
-    return f"{compared} better than the baseline, by at least {printed.difference}"
+    least = certificate.lower_bound
+    other_side = "" if least is None else _difference(certificate, -least)
+    if certificate.bound < 0:
+        at_most = other_side and f" and at most {other_side}"
+        return f"{compared} better than the baseline, by at least {printed.difference}{at_most}"
+    if (least or 0) > 0:
+        by = f"by at least {other_side} and at most {printed.difference}"
+        return f"{compared} worse than the baseline, {by}"
+    no_better = other_side and f", and no better by more than {other_side}"
+    return (
+        f"{compared} no worse than the baseline by more than {printed.difference}{no_better}. "
+        "This does not prove it better"
+    )
 
 
 def parts(certificate: Record) -> list[tuple[str, float, str]]:
@@ -193,6 +255,12 @@ def parts(certificate: Record) -> list[tuple[str, float, str]]:
         return [
             (f"held-out {quantity}", measured, certificate.observed),
             ("sampling margin", certificate.bound - upper, "a test can be lucky"),
+        ]
+    if _is_over_splits(certificate):
+        price = f"a finite sample, and the kept split's log ratio of {certificate.kl:z,.1f} nats"
+        return [
+            (f"cross-validated {quantity}", measured, f"{certificate.observed}, for information"),
+            ("margin", certificate.bound - measured, price),
         ]
     learned = f"a finite sample, and KL = {certificate.kl:,.1f} nats learned from it"
     if certificate._is_one_draw and not is_old:
@@ -210,9 +278,12 @@ def _advice(certificate: Record) -> str:
     if caution := risk_class(certificate).caution:
         return caution
     majority = certificate.majority_error
-    if majority is None or certificate.bound < majority:
+    # Where every row has one class, as in a log of passes, there is nothing to guess.
+    if not majority or certificate.bound < majority:
         return ""
-    if certificate.kl > 0.02 * certificate.n_samples and certificate.prior_holdout_bound is None:
+    if _is_over_splits(certificate):
+        remedy = "Try more informative columns or more rows."
+    elif certificate.kl > 0.02 * certificate.n_samples and certificate.prior_holdout_bound is None:
         remedy = "The complexity is high: try prior='learned', a smaller network or more rows."
     elif certificate.empirical_risk >= 0.9 * majority:
         remedy = (
@@ -246,6 +317,10 @@ def _predictors(certificates: list[Record]) -> tuple[str, ...]:
 
 def _notes(certificates: list[Record], joint: bool) -> tuple[str, ...]:
     first, notes = certificates[0], []
+    if _is_over_splits(first):
+        notes.append(_OVER_SPLITS)
+    if first.lower_bound is not None:
+        notes.append("The limits are two-sided: the lower and the upper one each have half of δ.")
     if n := first._definition.get("n_candidates"):
         notes.append(f"It pays for the search: the other {n - 1} of {n} candidates.")
     if joint and "max_weight" in first._definition:
@@ -280,13 +355,14 @@ class Report:
         first, sure = certificates[0], confidence(delta)
         is_old = all(c.definition is None for c in certificates)
         rigorous = all(c.rigorous for c in certificates)
-        claimed = f"With probability at least {sure} over the sample, "
+        is_seeded = any(is_randomised(c.arithmetic) for c in certificates)
+        claimed = f"With probability at least {sure} over the sample{' and the seed' * is_seeded}, "
         if joint:
             title = f"Joint certificate, with confidence {sure}"
             claimed += "all of these bounds hold at once on new data."
             heading = "Each risk, its bound, and what was observed"
             rows = [
-                (name(c), limit(c, c.bound), "; ".join(_distinct((reading(c), c.observed))))
+                (name(c), span(c), "; ".join(_distinct((reading(c), c.observed))))
                 for c in certificates
             ]
         else:
@@ -297,6 +373,7 @@ class Report:
             heading = f"What makes up the bound ({inequality_name(first)})"
             rows = [(label, amount(first, size), note) for label, size, note in parts(first)]
             rows.append(("bound", limit(first, first.bound), ""))
+            rows += [("lower bound", lower(first), "")] if lower(first) else []
         if not rigorous:
             title = NOT_RIGOROUS
             claimed = "A condition of the proof is broken, so the true risk may well be higher."

@@ -19,7 +19,7 @@ class Formula(NamedTuple):
     explanation: str
 
 
-def formula(record: Record, bound: float) -> Formula | None:
+def formula(record: Record, bound: float, name: str) -> Formula | None:
     """Return the formula that reproduces a record's bound, unless it rests on more than counts."""
     rule = record["rule"]
     if rule == "passed_test" and "errors" in (terms := record["terms"]):
@@ -31,8 +31,13 @@ def formula(record: Record, bound: float) -> Formula | None:
     inner = record["parts"][0] if rule in ("quantile", "next_step") else record
     if (expression := _expression(inner)) is None:
         return None
-    explanation = f"This gives the bound, {bound:.6g}."
-    if rule == "quantile":
+    explanation = f"This gives the {name}, {bound:.6g}."
+    if rule == "quantile" and inner["rule"] == "complement":
+        explanation = (
+            f"This gives the lower limit on the share of errors that reach {bound:.6g}, which must "
+            f"be above {record['beyond']:.6g} unless that distance is 0."
+        )
+    elif rule == "quantile":
         explanation = (
             f"This gives the limit on the share of errors above {record['distance']:.6g}, which "
             f"must be at most {record['beyond']:.6g}."
@@ -56,12 +61,18 @@ def _expression(record: Record) -> str | None:
             return _binomial(record["errors"], record["n"], record["delta"])
         case "order_statistic":
             return _binomial(record["allowed"], record["n"], record["delta"])
+        case "two_more_errors":
+            return _binomial(min(record["n"], record["errors"] + 2), record["n"], record["delta"])
+        case "negated":
+            return f"(-{parts[0]})"
         case "complement":
             return f"(1-{parts[0]})"
         case "rescaled":
             return f"({record['low']:.15g}+{record['high'] - record['low']:.15g}*{parts[0]})"
         case "f1_from_jaccard":
             return f"(2/(2-{parts[0]})-1)"
+        case "ratio":
+            return f"({parts[0]}/({parts[0]}+1-{parts[1]}))"
         case "difference":
             return f"({parts[0]}-{parts[1]})"
         case "weighted_sum":

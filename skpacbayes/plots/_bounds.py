@@ -49,11 +49,15 @@ class BoundDisplay:
         names, sizes, _ = zip(*_report.parts(certificate), strict=True)
         starts, widths = [0, *np.cumsum(sizes)[:-1], 0], [*sizes, certificate.bound]
         colours = ["C0", *["C1"] * (len(sizes) - 1), "0.45"]
-        ax.barh([*names, "bound"], widths, left=starts, color=colours)
+        if (least := certificate.lower_bound) is not None:
+            starts[-1], widths[-1] = least, certificate.bound - least
+        ax.barh(
+            [*names, "bound" if least is None else "bounds"], widths, left=starts, color=colours
+        )
         labels = [_report.amount(certificate, size) for size in sizes]
-        labels.append(_report.limit(certificate, certificate.bound))
+        labels.append(_report.span(certificate))
         _label_bars(ax, labels, np.maximum(starts, np.add(starts, widths)))
-        _scale(ax, [certificate], room=0.17)
+        _scale(ax, [certificate], room=0.17 if least is None else 0.4)
         sure = _report.confidence(certificate.delta)
         title = f"{with_signs(_report.headline(certificate))}, with confidence {sure}"
         finish(ax, title, certificate.rigorous)
@@ -135,15 +139,17 @@ class RiskDisplay:
 def _draw_risks(ax: Any, members: list[Certificate]) -> None:
     positions, bounds = range(len(members)), np.array([c.bound for c in members])
     observed = np.array([c.empirical_risk if c.n_samples else 0 for c in members])
-    ax.barh(positions, bounds, color="C0", alpha=0.3, label="bound")
+    lows = np.array([c.lower_bound or 0.0 for c in members])
+    ax.barh(positions, bounds - lows, left=lows, color="C0", alpha=0.3, label="bound")
     ax.barh(positions, observed, height=0.4, color="C0", label="observed")
     # Below 0, the observed bar is the longer one, and would hide where the bound ends.
-    ax.vlines(bounds, np.subtract(positions, 0.4), np.add(positions, 0.4), color="k", linewidth=1)
+    for ends in [bounds, lows] if any(c.lower_bound is not None for c in members) else [bounds]:
+        ax.vlines(ends, np.subtract(positions, 0.4), np.add(positions, 0.4), color="k", linewidth=1)
     labels = []
     for member in members:
         reading = with_signs(_report.reading(member))
         seen = textwrap.shorten(member.observed, 52, placeholder=" …")
-        bound = _report.limit(member, member.bound)
+        bound = _report.span(member)
         labels.append(f"{bound}: {reading}\n({seen})" if reading else f"{bound} ({seen})")
     _label_bars(ax, labels, np.max([bounds, observed, 0 * bounds], axis=0), fontsize="small")
     ax.set_yticks(positions, [_report.name(c) for c in members], parse_math=False)
@@ -163,6 +169,7 @@ def _scale(ax: Any, certificates: list[Certificate], room: float) -> None:
     from matplotlib.ticker import PercentFormatter
 
     values = [0.0, *(value for c in certificates for value in (c.empirical_risk, c.bound))]
+    values += [c.lower_bound for c in certificates if c.lower_bound is not None]
     low, span = min(values), np.ptp(values) or 1.0
     ax.set_xlim(low - 0.03 * span * (low < 0), low + span * (1 + room))
     if not any(certificate._is_cost for certificate in certificates):

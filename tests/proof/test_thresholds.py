@@ -57,6 +57,7 @@ def test_the_target_and_its_cost_are_covered(kind, size):
         alarms, recall = stats.norm.sf([threshold, threshold - 3])
         truth = {"class_error[0]": alarms, "class_error[1]": 1 - recall}
         truth["prediction_error[1]"] = alarms / (alarms + recall)
+        truth["false_alarm[1]"] = alarms
         failures += any(truth[name] > found.bound for name, found in joint.items())
     assert failures <= 12  # δ, and two standard errors
 
