@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from . import common
-from .reports import claims, fine_tuning, models, regression, reproductions
+from .reports import claims, fine_tuning, models, regression, reproductions, reuse
 
 GENERATED = Path(__file__).parents[1] / "docs" / "generated"
 STUDIES = {
@@ -23,6 +23,7 @@ STUDIES = {
     "guarantees": claims.guarantees,
     "coverage": claims.coverage,
     "false-alarms": claims.false_alarms,
+    "reuse": reuse.reuse,
 }
 
 
