@@ -107,30 +107,30 @@ class Prospects:
 class Forecast:
     """One candidate's chance of a hit in each row, when that row is held out.
 
-    A *margin* is positive for a hit, and says how clear the answer was.
+    A *margin* is negative for a miss, and says how clear the answer was. It is NaN if not tested.
     """
 
     def __init__(self, margins: np.ndarray) -> None:
-        """Start from the margins of a cross-validation, with NaN where a fold failed."""
         is_known = ~np.isnan(margins)
         self._sizes = np.sort(np.abs(margins[is_known]))
         self._counts = is_known.astype(float)
         self._sums = np.where(is_known, self._ranks(margins), 0)
-        self._usual = float(np.mean(margins[is_known] > 0))
+        self._usual = float(np.mean(margins[is_known] >= 0))
         self._fits = -(np.log(_SPREADS / 0.05) ** 2) / 2  # the log posterior of each spread
 
     def _ranks(self, margins: np.ndarray) -> np.ndarray:
         """Give all kinds of score one scale, from -1 to 1."""
         below = np.searchsorted(self._sizes, np.abs(margins))
-        return np.sign(margins) * (below + 1) / len(self._sizes)
+        return np.copysign((below + 1) / len(self._sizes), margins)
 
     def _scores(self) -> np.ndarray:
         return self._sums / np.sqrt(np.maximum(1, self._counts * (self._counts + 1)))
 
-    def add(self, rows: np.ndarray, margins: np.ndarray) -> None:
-        agreements = self._scores()[rows] * np.sign(margins)
+    def add(self, margins: np.ndarray) -> None:
+        rows = ~np.isnan(margins)
+        agreements = self._scores()[rows] * np.copysign(1, margins[rows])
         self._fits += [special.log_expit(agreements / spread).sum() for spread in _SPREADS]
-        self._sums[rows] += self._ranks(margins)
+        self._sums[rows] += self._ranks(margins[rows])
         self._counts[rows] += 1
 
     def chances(self) -> np.ndarray:
@@ -149,7 +149,8 @@ class SplitPosterior:
     """The splits and candidates that are expected to give the most evidence against one risk."""
 
     prospects: Prospects
-    forecasts: Sequence[Forecast | None]  # a candidate that fails has none, but stays in the prior
+    forecasts: Mapping[int, Forecast]  # a candidate that fails has none, but stays in the prior
+    n_candidates: int
     bet: float
     risk: float
 
@@ -159,9 +160,9 @@ class SplitPosterior:
 
     def draw(self, n_draws: int, rng: np.random.Generator) -> list[Draw]:
         """Multiply each unit's odds of being held out by the factor that it is expected to give."""
-        tilts = {i: self._log_factors(one.chances()) for i, one in enumerate(self.forecasts) if one}
+        tilts = {i: self._log_factors(one.chances()) for i, one in self.forecasts.items()}
         norms = [np.log1p(HELD_OUT * np.expm1(tilt)).sum() for tilt in tilts.values()]
-        log_norm = special.logsumexp(norms) - math.log(len(self.forecasts))
+        log_norm = special.logsumexp(norms) - math.log(self.n_candidates)
         draws = []
         for candidate in rng.choice(list(tilts), n_draws, p=special.softmax(norms)).tolist():
             tilt = tilts[candidate]
@@ -169,17 +170,21 @@ class SplitPosterior:
             draws.append(Draw(candidate, held_out, float(tilt[held_out].sum() - log_norm)))
         return draws
 
-    def log_weight(self, draw: Draw, rows: np.ndarray, margins: np.ndarray) -> float:
-        """Return ln(e · π/ρ), from the margins of the rows that the draw held out."""
-        hits = np.zeros(len(self.prospects.units))
-        hits[rows] = margins > 0
-        return float(self._log_factors(hits)[draw.held_out].sum() - draw.log_ratio)
+    def learn(self, draw: Draw, margins: np.ndarray) -> float:
+        """Take in the margins of the rows that a draw held out, and return its ln(e · π/ρ)."""
+        self.forecasts[draw.candidate].add(margins)
+        return float(self._log_factors(margins >= 0)[draw.held_out].sum() - draw.log_ratio)
 
 
-def risk_to_refute(lost: np.ndarray, counted: np.ndarray) -> float:
-    """Guess from a cross-validation's terms where the bound will lie."""
-    n_lost, n_kept = lost.sum(), max(0.0, counted.sum() - lost.sum())
-    return float(special.betaincinv(n_lost + 1, n_kept + 1, 0.99))
+def risk_to_refute(prospects: Prospects, forecast: Forecast) -> float:
+    """Guess where the bound will lie."""
+    lost, counted = map(np.sum, prospects.terms(forecast.chances()))
+    return float(special.betaincinv(lost + 1, max(0, counted - lost) + 1, 0.99))
+
+
+def risk_that_refutes(bound: float, n: int) -> float:
+    """Guess the highest risk from which n units can prove this bound."""
+    return max(bound / 4, bound - 2.3 * math.sqrt(bound * (1 - bound) / n))
 
 
 def keep(

@@ -50,8 +50,8 @@ def test_impossible_figures_are_refused(edit):
 def test_the_log_ratio_is_that_of_the_draws():
     """Three rows, two candidates and one that failed: count how often each split comes."""
     prospects = Prospects(np.arange(3), np.array([[1.0] * 3, [0.0] * 3]), np.ones((2, 3)))
-    forecasts = [Forecast(np.array([2, -1, 0.1])), None, Forecast(np.array([-3, np.nan, 1]))]
-    draws = SplitPosterior(prospects, forecasts, 0.5, 0.4).draw(20_000, np.random.default_rng(0))
+    forecasts = {0: Forecast(np.array([2, -1, 0.1])), 2: Forecast(np.array([-3, np.nan, 1]))}
+    draws = SplitPosterior(prospects, forecasts, 3, 0.5, 0.4).draw(20_000, np.random.default_rng(0))
     ratios = {(draw.candidate, *draw.held_out): draw.log_ratio for draw in draws}
     seen, expected = [], []
     for key in itertools.product((0, 2), *[(False, True)] * 3):

@@ -1,0 +1,244 @@
+"""Cross-validate the candidates, draw splits that should test well, and keep one's model."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._checks.reuse import sequence_digest
+from .._data.fingerprints import predictions_fingerprint, row_hashes
+from .._data.labels import find_classes, read_labels, read_numbers
+from .._data.rows import combine, mix
+from .._data.table import is_from, on_copy, take_rows
+from .._proof import rules, splits
+from .._proof.budget import Budget
+from .._proof.losses import ErrorQuantile, Tolerance
+from .._proof.proofs import Proof
+from .._proof.risk import Risk
+from .._proof.rules import Limit
+from .._proof.sample import Mean, Outcomes, Sample
+from .outputs import predicted
+
+N_FOLDS = 5
+_DRAWS_AT_ONCE = 4  # whatever n_jobs is, as each round learns from those before it
+
+
+class Units(NamedTuple):
+    """The rows or subjects, numbered by their contents, so that their order does not matter."""
+
+    of_rows: np.ndarray
+    hashes: np.ndarray  # of the units, sorted
+    order: np.ndarray  # of the rows, in which any two stand as their own hashes say
+
+    @classmethod
+    def of(cls, X: Any, y: np.ndarray, subjects: np.ndarray | None) -> Self:
+        rows = combine(mix(row_hashes(X)), row_hashes(y[:, None]))
+        owners = np.arange(len(y)) if subjects is None else subjects
+        distinct, owners = np.unique(owners, return_inverse=True)
+        hashes = np.zeros(len(distinct), np.uint64)
+        np.add.at(hashes, owners, rows)
+        numbers = hashes.argsort(kind="stable").argsort()
+        return cls(numbers[owners], np.sort(hashes), rows.argsort(kind="stable"))
+
+    @property
+    def digest(self) -> str:
+        return sequence_digest(self.hashes)
+
+    def answers(self, model: Any, X: Any) -> str:
+        """Fingerprint what a model says, by place too, lest rows whose hashes tie be swapped."""
+        said = on_copy(model.predict, rows := take_rows(X, self.order))
+        by_place = predictions_fingerprint(np.arange(len(self.order))[:, None], said)
+        return f"{by_place};{predictions_fingerprint(rows, said, model)}"
+
+
+def read_sample(y: Any, n_rows: int, is_classifier: bool) -> tuple[np.ndarray, Sample]:
+    """Return y as an estimator gets it, and as a sample."""
+    if not is_classifier:
+        return (numbers := read_numbers(y, n_rows)), Sample(numbers)
+    classes, truth = find_classes(labels := read_labels(y, n_rows))
+    return labels, Sample.of(truth, classes)
+
+
+def label_of(risk: Any) -> Any:
+    """Return the one class that a risk is about, if any."""
+    return getattr(risk, "pos_label", getattr(risk, "label", None))
+
+
+def bet_for(risk: Risk, sample: Sample, rows: np.ndarray | slice) -> float:
+    """Size the bet from the number of units and, for one class, from its share in these rows."""
+    if (label := label_of(risk)) is None:
+        return splits.bet_size(sample.n)
+    has_label = sample.terms(sample.truth[rows] == sample.position(label), rows) > 0
+    return splits.bet_size(sample.n * has_label.mean())
+
+
+class Test(NamedTuple):
+    """A split's model, and what it said of the rows that it never saw."""
+
+    model: Any
+    rows: np.ndarray
+    said: np.ndarray
+    clarity: np.ndarray
+
+
+class Measurement(Proof):
+    """Passes off the measured value as the limit, so that any risk can give that value."""
+
+    is_holdout = True
+
+    def upper(self, mean: Mean, budget: Budget) -> Limit:
+        return Limit.by(rules.exact_loss, budget, loss=self.measure(mean), n=self.sample.n)
+
+    def of(self, risk: Risk) -> float:
+        return risk.limit(self, Budget(1.0)).figures.loss
+
+
+@dataclass(frozen=True, eq=False)
+class SplitSearch:
+    """The state of one `fit`. Rows are given by their positions in X."""
+
+    candidates: Sequence[Any]  # unfitted, and seeded
+    X: Any
+    y: np.ndarray
+    sample: Sample
+    units: Units
+    risk: Risk
+    rng: np.random.Generator
+    n_jobs: int | None
+    bar: Any
+    errors: list[Exception] = field(default_factory=list)
+
+    def cross_validate(self) -> dict[int, Test]:
+        """Return the folds of each candidate as one test, unless all of them fail."""
+        folds = self.rng.permutation(self.sample.n) % N_FOLDS
+        jobs = [(i, folds == f) for i in range(len(self.candidates)) for f in np.unique(folds)]
+        found = defaultdict(list)
+        for test, (number, _) in zip(self._run(jobs), jobs, strict=True):
+            if test:
+                found[number].append((test.rows, test.said, test.clarity))
+        self._require(bool(found))
+        return {
+            number: Test(None, *map(np.concatenate, zip(*parts, strict=True)))
+            for number, parts in found.items()
+        }
+
+    def measurement(self, test: Test) -> Measurement:
+        return Measurement(self.sample.take(test.rows), Outcomes(test.said))
+
+    def draw(self, pilots: dict[int, Test], n_draws: int) -> tuple[splits.Draw, Any]:
+        """Return the kept split, with its whole log ratio, and its model."""
+        risk, posterior = self._posterior(pilots)
+        draws: list[splits.Draw] = []
+        models, log_weights = [], []
+        while len(draws) < n_draws:
+            drawn = posterior.draw(min(_DRAWS_AT_ONCE, n_draws - len(draws)), self.rng)
+            tests = list(self._run([(draw.candidate, draw.held_out) for draw in drawn]))
+            for draw, test in zip(drawn, tests, strict=True):
+                draws.append(draw)
+                models.append(test and test.model)
+                log_weights.append(
+                    posterior.learn(draw, self._margins(risk, test)) if test else -math.inf
+                )
+        self._require(max(log_weights) > -math.inf)
+        kept, log_ratio = splits.keep(draws, log_weights, self.rng)
+        return draws[kept]._replace(log_ratio=log_ratio), models[kept]
+
+    def _posterior(self, pilots: dict[int, Test]) -> tuple[Risk, splits.SplitPosterior]:
+        """Return a risk of one mean to aim at, and the posterior that the folds suggest for it."""
+        risk, aim, sample = self.risk, None, self.sample
+        if isinstance(risk, ErrorQuantile):
+            aim = 1 - risk.share
+            wider = ErrorQuantile(1 - splits.risk_that_refutes(aim, sample.n))
+            risk = Tolerance(min(self.measurement(test).of(wider) for test in pilots.values()))
+        miss = np.full(len(self.y), math.inf if sample.classes is None else -1)
+        prospects = splits.Prospects.of(
+            risk.mean(sample), sample, self.units.of_rows, miss, self._wanted
+        )
+        forecasts = {i: splits.Forecast(self._margins(risk, test)) for i, test in pilots.items()}
+        aim = aim or min(splits.risk_to_refute(prospects, one) for one in forecasts.values())
+        bet = bet_for(risk, sample, slice(None))
+        return risk, splits.SplitPosterior(prospects, forecasts, len(self.candidates), bet, aim)
+
+    @property
+    def _wanted(self) -> np.ndarray:
+        """The answer that decides each row's term: the risk's own class, or else the truth."""
+        if (label := label_of(self.risk)) is None:
+            return self.sample.truth
+        return np.full(len(self.y), self.sample.position(label))
+
+    def _margins(self, risk: Risk, test: Test) -> np.ndarray:
+        margins, wanted = np.full(len(self.y), np.nan), self._wanted[test.rows]
+        if isinstance(risk, Tolerance):
+            found = risk.atol + risk.rtol * np.abs(wanted) - np.abs(test.said - wanted)
+        else:
+            found = np.where(test.said == wanted, test.clarity, -test.clarity)
+        margins[test.rows] = found
+        return margins
+
+    def _run(self, jobs: Sequence[tuple[int, np.ndarray]]) -> Iterator[Test | None]:
+        order, classes = self.units.order, self.sample.classes
+        wanted = None if classes is None else np.array(classes)[self._wanted]
+        masks = ((number, held_out[self.units.of_rows[order]]) for number, held_out in jobs)
+        for result in Parallel(self.n_jobs, return_as="generator")(
+            delayed(_test)(
+                self.candidates[number], self.X, self.y, order[~mask], order[mask], classes, wanted
+            )
+            for number, mask in masks
+        ):
+            self.bar.update()
+            if isinstance(result, Exception):
+                self.errors.append(result)
+            yield result if isinstance(result, Test) else None
+
+    def _require(self, has_model: bool) -> None:
+        if not has_model:
+            self.errors[0].add_note("PACBayesCV has no model to keep, as each of its tries failed.")
+            raise self.errors[0]
+
+
+def _test(
+    candidate: Any, X: Any, y: Any, train: Any, held_out: Any, classes: Any, wanted: Any
+) -> Test | Exception:
+    """Fit on the training rows alone, and predict the others."""
+    try:
+        model = clone(candidate)
+        model.fit(_on_their_own(take_rows(X, train)), y[train])
+        if not len(held_out):
+            return Test(model, held_out, np.empty(0), np.empty(0))
+        rows = take_rows(X, held_out)
+        said = predicted(on_copy(model.predict, rows), Sample(y[held_out], classes)).predicted
+        clarity = np.ones(len(said)) if wanted is None else _clarity(model, rows, wanted[held_out])
+        return Test(model, held_out, said, clarity)
+    except Exception as error:  # of any library
+        return error
+
+
+def _on_their_own(rows: Any) -> Any:
+    """Drop what pandas keeps of the other rows: gaps in the index, and their categories."""
+    if not is_from("pandas", rows, "DataFrame", "Series"):
+        return rows
+    rows = rows.reset_index(drop=True)
+    for place, dtype in enumerate(rows.dtypes if rows.ndim == 2 else ()):
+        # Only a user can have put categories in order, so those were known beforehand.
+        if is_from("pandas", dtype, "CategoricalDtype") and not dtype.ordered:
+            rows.isetitem(place, rows.iloc[:, place].cat.remove_unused_categories())
+    return rows
+
+
+def _clarity(model: Any, X: Any, wanted: np.ndarray) -> np.ndarray:
+    """Return how far the wanted label's score is from the best of the others, if there are any."""
+    names = [name for name in ("predict_proba", "decision_function") if hasattr(model, name)]
+    scores = np.nan_to_num(getattr(model, names[0])(X)) if names else np.ones(len(wanted))
+    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    is_wanted = wanted[:, None] == np.asarray(getattr(model, "classes_", ()))
+    if scores.shape != is_wanted.shape:
+        return np.ones(len(wanted))
+    own, rival = (np.where(side, scores, scores.min()).max(1) for side in (is_wanted, ~is_wanted))
+    return np.abs(own - rival) + 1e-12

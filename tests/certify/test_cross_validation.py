@@ -1,0 +1,365 @@
+import json
+import pickle
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.exceptions import FitFailedWarning, NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, Normalizer, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import check_is_fitted
+
+import skpacbayes
+from skpacbayes import Certificate, Monitor, NotRigorousWarning, bounds, certify, matches, risks
+from skpacbayes.model_selection import NoSplit, PACBayesCV, bound_scorer
+
+from ..helpers import quick
+
+RNG = np.random.default_rng(0)
+X, X_FRESH = RNG.normal(size=(2, 300, 4))
+TARGET, TARGET_FRESH = (rows[:, 0] + 0.5 * RNG.normal(size=300) for rows in (X, X_FRESH))
+Y, Y_FRESH = (TARGET > 0).astype(int), (TARGET_FRESH > 0).astype(int)
+SHUFFLE = RNG.permutation(300)
+
+
+def search(estimator=None, grid=None, **params):
+    estimator = GaussianNB() if estimator is None else estimator
+    return PACBayesCV(estimator, grid, **{"n_draws": 4, "random_state": 0} | params)
+
+
+def terms(certificate):
+    step = certificate.arithmetic
+    while "parts" in step:
+        step = step["parts"][0]
+    return step
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return search(n_draws=16).fit(X, Y)
+
+
+class Witness(ClassifierMixin, BaseEstimator):
+    """Keeps what it was fitted on, and has no scores."""
+
+    def fit(self, X, y):
+        self.X_, self.classes_ = X, np.unique(y)
+        return self
+
+    def predict(self, X):
+        return (np.asarray(X)[:, 0] > 0).astype(int)
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([search(n_draws=1), search(DecisionTreeRegressor(), n_draws=1)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_it_beats_a_test_set_on_average():
+    found = [search(n_draws=8, random_state=s).fit(X, Y).certify(X, Y) for s in range(6)]
+    test_set = bounds.clopper_pearson(round(90 * found[0].empirical_risk), 90, 0.05)
+    assert found[0].empirical_risk < np.mean([one.bound for one in found]) < 0.95 * test_set
+
+
+@pytest.mark.parametrize(
+    "risk",
+    [None, "recall", risks.PredictionError(0), "f1", risks.Tolerance(1), risks.ErrorQuantile()],
+)
+@pytest.mark.parametrize("subjects", [None, np.arange(300) // 2])
+def test_each_risk_is_near_a_fresh_tests_and_is_stored(risk, subjects):
+    is_number = isinstance(risk, risks.Tolerance | risks.ErrorQuantile)
+    y, y_fresh = (TARGET, TARGET_FRESH) if is_number else (Y, Y_FRESH)
+    model = search(Ridge() if is_number else None, risk=risk).fit(X, y, subjects=subjects)
+    certificate = model.certify(X, y)
+    ids = None if subjects is None else subjects + 1000
+    fresh = certify(model, X_FRESH, y_fresh, risk=risk, holdout=True, subjects=ids)
+    assert (certificate.risk, certificate.unit) == (fresh.risk, fresh.unit)
+    assert fresh.empirical_risk < certificate.bound < 3 * fresh.bound
+    assert certificate.n_samples == (300 if subjects is None else 150) or risk == "recall"
+    stored = Certificate.from_dict(json.loads(json.dumps(certificate.to_dict())))
+    stored.verify()
+    assert stored == certificate == pickle.loads(pickle.dumps(model)).certify(X, y)
+
+
+def test_the_certificate_shows_the_folds_and_counts_the_held_out_rows():
+    model = search(Witness()).fit(X, Y)
+    certificate, wrong = model.certify(X, Y), (X[:, 0] > 0) != Y
+    held_out = ~np.isin(X[:, 0], model.best_estimator_.X_[:, 0])
+    assert certificate.observed == f"{wrong.sum()} of 300 wrong"
+    assert 1 - model.cv_results_["mean_test_score"] == pytest.approx([certificate.empirical_risk])
+    assert terms(certificate)["levels"]["counts"] == tuple(np.bincount(wrong[held_out]))
+
+
+def test_the_certificate_serves_an_auditor_and_a_monitor(fitted):
+    certificate, loaded = fitted.certify(X, Y), pickle.loads(pickle.dumps(fitted))
+    assert "seeds" in str(certificate) and "seeds" in certificate.to_html()
+    assert matches(certificate, loaded, X, Y) and matches(certificate, loaded.best_estimator_, X, Y)
+    assert not matches(certificate, GaussianNB().fit(X, Y), X, Y)
+    assert Monitor(certificate).update(Y_FRESH, 1 - fitted.predict(X_FRESH)).alarm
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.ndarray.tolist, pd.DataFrame])
+def test_neither_order_nor_container_changes_the_fit_or_the_bound(fitted, container):
+    rows, y, bound = container(X[SHUFFLE]), Y[SHUFFLE], fitted.certify(X, Y).bound
+    assert fitted.certify(rows, y).bound == bound
+    assert clone(fitted).fit(rows, y).certify(X, Y).bound == bound
+
+
+def test_copied_rows_may_change_places():
+    rows = np.sign(X)
+    model = search(KNeighborsClassifier(1)).fit(rows, Y)
+    assert terms(model.certify(rows[SHUFFLE], Y[SHUFFLE])) == terms(model.certify(rows, Y))
+
+
+def test_rows_that_only_the_model_tells_apart_may_not():
+    rows = 2**62 + 4096 * (np.arange(300)[:, None] // 2) + np.arange(300)[:, None] % 2
+    y = Y[np.arange(300) // 2]  # so that each pair's hashes tie, in float64
+    model = search(make_pipeline(OneHotEncoder(handle_unknown="ignore"), MultinomialNB(alpha=0.01)))
+    assert model.fit(rows, y).certify(rows, y).bound > 0.4
+    with pytest.warns(NotRigorousWarning):
+        model.certify(rows[::-1], y[::-1])
+
+
+def test_a_model_that_was_fitted_again_is_marked():
+    model = search(DecisionTreeClassifier()).fit(X, Y)
+    model.best_estimator_.fit(X, Y)
+    with pytest.warns(NotRigorousWarning, match="does not predict these rows as it did"):
+        assert not model.certify(X, Y).rigorous
+
+
+def test_a_split_gets_no_trace_of_the_other_rows():
+    frame = pd.DataFrame({"x": X[:, 0], "id": pd.Categorical(np.arange(300))}, index=SHUFFLE)
+    first, second = (
+        search(Witness(), random_state=s).fit(frame, Y).best_estimator_.X_ for s in (0, 1)
+    )
+    assert list(first.index) == list(range(len(first)))
+    assert set(first["id"].cat.categories) == set(first["id"])
+    assert list(first.x[first.x.isin(second.x)]) == list(second.x[second.x.isin(first.x)])
+
+
+def test_subjects_stay_whole_and_are_remembered():
+    subjects = np.arange(300) // 5
+    model = search(Witness()).fit(X, Y, subjects=subjects)
+    assert set(np.bincount(subjects, np.isin(X[:, 0], model.best_estimator_.X_[:, 0]))) == {0, 5}
+    assert model.certify(X[SHUFFLE], Y[SHUFFLE], subjects=subjects[SHUFFLE]) == model.certify(X, Y)
+    for others in (None, subjects):
+        with pytest.raises(ValueError, match="subjects= again"):
+            model.certify(X[SHUFFLE], Y[SHUFFLE], subjects=others)
+
+
+def test_a_stored_search_holds_no_row(fitted):
+    assert len(pickle.dumps(fitted)) < len(pickle.dumps(fitted.best_estimator_)) + 2 * 300 + 2000
+    with pytest.raises(ValueError, match="format version 99"):
+        clone(fitted).__setstate__(fitted.__getstate__() | {"_format_version": 99})
+
+
+def test_it_loads_no_torch_and_its_model_no_package(fitted):
+    assert b"skpacbayes" not in pickle.dumps(fitted.best_estimator_)
+    code = "import sys, pickle; m, X, y = pickle.load(sys.stdin.buffer); m.fit(X, y).certify(X, y)"
+    given = pickle.dumps((fitted, X, Y))
+    subprocess.run(
+        [sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules"],
+        input=given,
+        check=True,
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"risk": "recall"},
+        {"risk": "roc_auc"},
+        {"baseline": Witness().fit(X_FRESH, Y_FRESH)},
+        {"sample_weight": np.ones(300), "max_weight": 1},
+    ],
+)
+def test_nothing_else_is_certified_on_the_training_rows(fitted, options):
+    with pytest.raises(ValueError, match="holdout=True"):
+        certify(fitted, X, Y, **options)
+
+
+def test_no_export_or_threshold_is_made_from_the_training_rows(fitted):
+    with pytest.raises(ValueError, match="holdout=True"):
+        skpacbayes.operating_point(fitted, X, Y, recall=0.5)
+    with pytest.raises(TypeError, match="fixed model already"):
+        skpacbayes.derandomize(fitted, X, Y)
+    with pytest.raises(TypeError, match="ErrorQuantile"):
+        skpacbayes.prediction_interval(search(Ridge()).fit(X, TARGET), X, TARGET)
+    assert skpacbayes.operating_point(fitted, X_FRESH, Y_FRESH, recall=0.5, holdout=True)[
+        1
+    ].rigorous
+
+
+def test_no_training_row_is_fresh_and_no_other_is_a_training_row(fitted):
+    held_out = fitted._kept.held_out_rows
+    for model in (fitted, fitted.best_estimator_):
+        with pytest.raises(ValueError, match="fresh sample"):
+            certify(model, X[held_out], Y[held_out], holdout=True)
+    for rows, y in ((X_FRESH, Y_FRESH), (X[1:], Y[1:]), (X, 1 - Y), (X.astype(np.float32), Y)):
+        with pytest.raises(ValueError, match="not the rows"):
+            fitted.certify(rows, y)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (search(risk="class_error"), "one risk"),
+        (search(risk="roc_auc"), "one risk"),
+        (search(risk=risks.Tolerance(1)), "risk for numbers"),
+        (search(risk=risks.F1("bad")), "not among"),
+        (search(n_draws=0), "n_draws"),
+        (search(grid={"depth": [1]}), "Invalid parameter 'depth'"),
+        (search(PCA()), "classifier or regressor"),
+        (search(SVC(kernel="precomputed")), "precomputed"),
+        (search(MultinomialNB()), "Negative values"),
+    ],
+)
+def test_a_fit_that_fails_says_why_and_leaves_no_model(model, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        model.fit(X, Y)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(model)
+
+
+def test_too_few_rows_for_a_quantile():
+    with pytest.raises(ValueError, match="No distance can be certified from 20 rows"):
+        search(Ridge()).fit(X[:20], TARGET[:20]).certify(X[:20], TARGET[:20])
+
+
+def test_a_candidate_that_fails_is_paid_for(fitted):
+    model = search(grid={"priors": [[0.9, 0.9], None]}, n_draws=16)
+    with pytest.warns(FitFailedWarning, match="5 of 26 fits failed"):
+        model.fit(X, Y)
+    assert model.best_params_ == {"priors": None}
+    assert list(model.cv_results_["rank_test_score"]) == [2, 1]
+    assert model.certify(X, Y).kl == pytest.approx(fitted.certify(X, Y).kl + np.log(2))
+
+
+def test_a_class_that_a_split_misses_counts_as_wrong():
+    y = np.where(np.arange(300) < 12, np.arange(300) + 2, Y)
+    model = search(risk=risks.ClassError(5)).fit(X, y)
+    assert model.certify(X, y).bound == 1
+    assert model.predict_proba(X).shape[1] == len(model.classes_)
+
+
+def test_a_search_around_it_is_paid_for():
+    grid = {"random_state": [0, 1, 2]}
+    outer = GridSearchCV(search(), grid, scoring=bound_scorer, cv=NoSplit()).fit(X, Y)
+    assert terms(certify(outer, X, Y))["delta"] == pytest.approx(0.05 / 3)
+    assert outer.best_estimator_.certify(X, Y).bound == certify(outer, X, Y).bound
+
+
+def test_a_network_within_it_has_no_certificate_of_its_own():
+    model = search(quick(), n_draws=1).fit(X, Y)
+    trained = ~model._kept.held_out_rows
+    with pytest.raises(ValueError, match="chosen by a PACBayesCV"):
+        model.best_estimator_.certify(X[trained], Y[trained])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        StandardScaler(),
+        PCA(2, svd_solver="full"),
+        make_column_transformer(("passthrough", [0, 1])),
+        FunctionTransformer(lambda rows: rows - rows.mean(0)),
+    ],
+)
+def test_a_step_before_it_that_learned_is_marked(step):
+    with pytest.warns(NotRigorousWarning) as warned:
+        assert not certify(make_pipeline(step, search()).fit(X, Y), X, Y).rigorous
+    assert "Move it inside" in str(warned[0].message)
+
+
+def test_a_stateless_step_before_it_is_not():
+    assert certify(make_pipeline(Normalizer(), search()).fit(X, Y), X, Y).rigorous
+
+
+def test_oversampled_rows_and_a_frozen_model_of_the_same_rows_are_marked(fitted):
+    rows = np.r_[np.arange(300), np.flatnonzero(Y)]
+    with pytest.warns(NotRigorousWarning, match="exact copy"):
+        search().fit(X[rows], Y[rows]).certify(X[rows], Y[rows])
+    with pytest.warns(NotRigorousWarning, match="these very rows"):
+        search(FrozenEstimator(fitted.best_estimator_)).fit(X, Y).certify(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "rows"),
+    [
+        (RidgeClassifier(), sparse.coo_matrix(X)),
+        (LogisticRegression(), pl.DataFrame(X)),
+        (
+            make_pipeline(CountVectorizer(), MultinomialNB()),
+            [f"{'up' if x > 0 else 'down'} w{i}" for i, x in enumerate(X[:, 0])],
+        ),
+        (quick(prior_fraction=1.0), X),
+    ],
+)
+def test_other_models_and_containers(estimator, rows):
+    y = np.array(["no", "yes"])[Y]
+    model = search(estimator, n_draws=2).fit(rows, y)
+    assert model.certify(rows, y).bound < 0.4
+    assert hasattr(model, "predict_proba") == hasattr(estimator, "predict_proba")
+
+
+@pytest.mark.parametrize("task", ["Classifier", "Regressor"])
+@pytest.mark.parametrize(
+    ("library", "prefix", "params"),
+    [
+        ("lightgbm", "LGBM", {"verbose": -1, "n_jobs": 1}),
+        ("xgboost", "XGB", {"enable_categorical": True, "n_jobs": 1}),
+        (
+            "catboost",
+            "CatBoost",
+            {
+                "verbose": 0,
+                "allow_writing_files": False,
+                "cat_features": ("kind",),
+                "thread_count": 1,
+            },
+        ),
+    ],
+)
+def test_boosting_libraries(library, prefix, params, task):
+    estimator = getattr(pytest.importorskip(library), prefix + task)(n_estimators=8, **params)
+    frame = pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical(np.where(X[:, 1] > 0, "a", "b"))})
+    y = TARGET if task == "Regressor" else np.digitize(TARGET, [-0.7, 0.7])
+    model = search(estimator, {"learning_rate": [0.3]}, n_draws=2).fit(frame, y)
+    certificate, loaded = model.certify(frame, y), pickle.loads(pickle.dumps(model))
+    assert certificate.rigorous and certificate.bound < (1.3 if task == "Regressor" else 0.5)
+    assert loaded.certify(frame, y).bound == certificate.bound
+    assert matches(certificate, loaded, frame, y)
+
+
+def test_workers_change_nothing_and_progress_is_shown(capsys):
+    distributed = pytest.importorskip("distributed")
+    model = search(DecisionTreeClassifier(max_features=1), {"max_depth": [2, 4]}, n_draws=6)
+    alone = terms(model.fit(X, Y).certify(X, Y))
+    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(
+            n_workers=2, processes=False, protocol="tcp", **options
+        ) as cluster,
+        distributed.Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        assert terms(model.set_params(n_jobs=2, verbose=True).fit(X, Y).certify(X, Y)) == alone
+    assert "16/16" in capsys.readouterr().err
