@@ -131,7 +131,9 @@ def _is_as_observed(record: Record) -> bool:
         return True
     if tally := _TALLY.match(text):
         lost, counted = (float(number.replace(",", "")) for number in tally.groups())
-        is_whole = counted == record.n_samples or not risk.is_linear
+        # A ratio's n may be that of all rows, and a fold of a cross-validation may have failed.
+        may_differ = not risk.is_linear or uses_rule(record.arithmetic, ["cross_validated"])
+        is_whole = may_differ or counted == record.n_samples
         return is_whole and abs(lost - measured * counted) <= 0.1001
     if not (mean := _MEASURED.match(text)):
         return text == "no rows"
