@@ -265,7 +265,7 @@ def find_reused_rows(
     """Look among `supplied` priors and steps for a model of these rows, in any of their forms."""
     if share := max(share_in(supplied, X, y, truth) for X in forms):
         yield Finding(
-            f"The starting network was exported from a model of these very rows, about {share:.0%} "
-            "of them. Use other rows, or a network that has seen none.",
+            f"A frozen or pretrained part of the model has seen these very rows, about {share:.0%} "
+            "of them. Use other rows, or a part that has seen none.",
             is_violation=True,
         )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from scipy import sparse
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.model_selection._search_successive_halving import (
     HalvingGridSearchCV,
@@ -31,7 +32,8 @@ __all__ = [
 
 def count_rows(X: Any) -> int:
     """Count the rows of an array, a frame, a list, or a dict of those."""
-    return count_rows(next(iter(X.values()))) if isinstance(X, Mapping) and X else _num_samples(X)
+    is_columns = isinstance(X, Mapping) and not sparse.issparse(X)  # a DOK matrix is a dict
+    return count_rows(next(iter(X.values()))) if is_columns and X else _num_samples(X)
 
 
 def input_positions(transformer: Any, branch: str) -> list[int]:
