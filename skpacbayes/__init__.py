@@ -15,7 +15,7 @@ from ._show.certificate import Certificate, JointCertificate, NotRigorousWarning
 if TYPE_CHECKING:
     from . import features, model_selection, plots, recipes
     from ._certify.monitor import Monitor
-    from ._certify.predictions import certify_predictions, certify_threshold
+    from ._certify.predictions import certify_mean, certify_predictions, certify_threshold
     from ._certify.workflow import certify, matches, operating_point
     from ._nets.export.derandomizing import derandomize
     from ._nets.export.intervals import prediction_interval
@@ -39,6 +39,7 @@ __all__ = [
     "bounds",
     "capacity",
     "certify",
+    "certify_mean",
     "certify_predictions",
     "certify_threshold",
     "datasets",
@@ -62,6 +63,7 @@ _HOMES = {
     "PACBayesMLPRegressor": "._nets.mlp_estimators",
     "PACBayesTorchClassifier": "._nets.torch_classifier",
     "certify": "._certify.workflow",
+    "certify_mean": "._certify.predictions",
     "certify_predictions": "._certify.predictions",
     "certify_threshold": "._certify.predictions",
     "derandomize": "._nets.export.derandomizing",

@@ -14,7 +14,7 @@ from .._checks.freshness import check_fresh
 from .._checks.steps import acts_row_by_row, acts_row_by_row_in_equal_batches
 from .._data.estimators import nesting, parts
 from .._data.fingerprints import data_fingerprint, digest, predictions_fingerprint
-from .._data.labels import read_labels, read_numbers
+from .._data.labels import classes_of, read_labels, read_numbers
 from .._data.sklearn_private import count_rows
 from .._data.subjects import read_subjects
 from .._data.table import on_copy
@@ -23,7 +23,7 @@ from .._proof.proofs import HoldoutProof
 from .._proof.risk import Output
 from .._proof.sample import Outcomes, Sample
 from .._show.certificate import Certificate, JointCertificate
-from .outputs import found_sample, model_sample, predicted, read_scores
+from .outputs import found_sample, model_sample, predicted, read_scores, read_truth
 from .request import Request, issue, joined, state_claim
 from .threshold_models import Rule
 from .wrapped_model import Certifiable, scoring_model
@@ -67,6 +67,13 @@ def check_model(estimator: Any) -> None:
         check_is_fitted(innermost)
 
 
+def is_regression(estimator: Any) -> bool:
+    *_, innermost = nesting(estimator)
+    # CatBoost's regressor has an empty list of classes and, in older releases, no tags.
+    is_told = _is(is_regressor, innermost) or hasattr(estimator, "classes_")
+    return is_told and classes_of(estimator) is None
+
+
 def _is(test: Any, estimator: Any) -> bool:
     try:
         return bool(test(estimator))
@@ -77,7 +84,7 @@ def _is(test: Any, estimator: Any) -> bool:
 def ask(estimator: Any, X: Any, output: Output) -> Answer:
     """Return a model's predictions or scores, and probe that each depends on its own row alone."""
     name, n = type(estimator).__name__, count_rows(X)
-    if output is not Output.PREDICTIONS and not hasattr(estimator, "classes_"):
+    if output is not Output.PREDICTIONS and classes_of(estimator) is None:
         raise TypeError(
             f"This {name} has no classes_, so its scores cannot be read. Pass them to "
             "certify_predictions as y_score."
@@ -142,19 +149,21 @@ def holdout_claim(
     """
     check_model(estimator)
     *_, innermost = nesting(estimator)
-    has_classes = hasattr(estimator, "classes_")
-    has_numbers = not has_classes and (_is(is_regressor, innermost) or request.needs_numbers)
-    if not has_classes and request.takes_numbers:
-        has_numbers |= read_labels(y, count_rows(X)).dtype.kind == "f"
-    truth = (read_numbers if has_numbers else read_labels)(y, count_rows(X))
+    classes = classes_of(estimator)
+    if classes is not None:
+        truth, has_numbers = read_labels(y, count_rows(X)), False
+    elif is_regression(estimator):
+        truth, has_numbers = read_numbers(y, count_rows(X)), True
+    else:
+        truth, has_numbers = read_truth(y, count_rows(X), "y", request)
     subjects = read_subjects(request.subjects, X, len(truth))
     found = check_fresh(estimator if source is None else source, X, truth, subjects)
     answers = {output: ask(estimator, X, output) for output in request.reads}
     others = ask_baseline(request.baseline, X, request.reads)
     if has_numbers:
         sample = Sample(truth)
-    elif has_classes:
-        sample = model_sample(truth, np.asarray(estimator.classes_))
+    elif classes is not None:
+        sample = model_sample(truth, classes)
     else:
         named = {"predict's output": answers, "The baseline's output": others}
         said = {

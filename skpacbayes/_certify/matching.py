@@ -36,7 +36,8 @@ def matches_model(certificate: Certificate | JointCertificate, model: Any, X: An
         return contents == {named} and (
             not can_predict or _predicts(outputs, lambda X: run(session, Table(X))[0], X, None)
         )
-    if can_predict and hasattr(model, "predict") and not isinstance(model, Certifiable):
+    is_ours = isinstance(model, Certifiable) and not hasattr(model, "best_estimator_")
+    if can_predict and hasattr(model, "predict") and not is_ours:
         return _predicts(outputs, model.predict, X, model)
     counts_tensors = certificate.to_dict()["format_version"] >= _PLAIN_TENSORS_SINCE
     return contents == {digest(model, plain_tensors=counts_tensors)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,15 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.alerts import warn
-from .._data.labels import factorize, folded, read_labels, read_numbers
-from .._data.subjects import check_indexes, known_subjects, read_subjects
+from .._data.cells import parse
+from .._data.containers import as_array, check_indexes
+from .._data.labels import factorize, folded, read_labels, read_numbers, read_quantities
+from .._data.subjects import known_subjects, read_subjects
 from .._proof.error_rates import ABSTAINED
 from .._proof.groups import MONITORED_GROUPS
 from .._proof.risk import Risk, risk_class
-from .._proof.sample import Grouping, Sample
+from .._proof.sample import Grouping, Sample, some_of
 from .._proof.verifying import watched_risk
 from .._show.certificate import Certificate, JointCertificate
-from .request import read_groups
+from .groupings import read_groups
+from .outputs import ODD_SHARE
 
 # Each bet is that the odds of a loss are this many times those at the bound, and has this weight.
 _ODDS = np.array([1.3, 2.1, 8.0])
@@ -42,9 +46,10 @@ class Monitor:
     Parameters
     ----------
     certificate : Certificate
-        Of an error, a recall, a precision, a group's error, a cost, either risk of an operating
-        point, a ``Tolerance``, a ``MeanError``, an ``ErrorQuantile`` or a prediction interval. It
-        may have neither a baseline nor weights.
+        Of an error, a recall, a precision, a specificity, a cost, either risk of an operating
+        point, a ``Tolerance``, a ``MeanError``, an ``ErrorQuantile``, a prediction interval or a
+        mean score, in all rows or in one group. Only its ``bound`` is tested. It may have neither
+        a baseline nor weights.
     alpha : float, default=0.05
     risk : Risk, optional
         The `Loss`, or the subclass of your own, that was certified. A record cannot rebuild those.
@@ -97,7 +102,12 @@ class Monitor:
         return self.alarm_at is not None
 
     def update(
-        self, y_true: ArrayLike, y_pred: ArrayLike, subjects: Any = None, *, groups: Any = None
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike | None = None,
+        subjects: Any = None,
+        *,
+        groups: Any = None,
     ) -> Self:
         """Take the next rows, in their order. A batch that is refused changes nothing.
 
@@ -105,7 +115,7 @@ class Monitor:
         ----------
         y_true, y_pred : array-like of shape (n_rows,), or one value each
             The truth, and what the certified model predicted. A prediction interval's limits have
-            the shape (n_rows, 2).
+            the shape (n_rows, 2). For a certificate from `certify_mean`, pass the scores alone.
         subjects : array-like of shape (n_rows,), or one ID, optional
             Each row's ID, for a certificate about subjects. All of a subject's rows must come in
             one call.
@@ -123,8 +133,14 @@ class Monitor:
         """
         check_indexes({"y_true": y_true, "y_pred": y_pred, "subjects": subjects, "groups": groups})
         risk, y_true = MonitoredRisk.of(self.certificate, self.risk), as_rows(y_true)
+        if "best" in risk.definition:
+            if y_pred is not None:
+                raise ValueError("This certificate is of a mean score, so pass the scores alone.")
+            y_pred = y_true
+        if y_true is None or y_pred is None:
+            raise ValueError("update needs both y_true and y_pred, and one of them is None.")
         n, owners = len(y_true), self._new_subjects(as_rows(subjects), len(y_true))
-        rows, losses, doubts = risk.losses(y_true, y_pred, owners, as_rows(groups))
+        rows, losses, doubts = risk.losses(y_true, as_rows(y_pred), owners, as_rows(groups))
         n_idle = 0 if len(losses) else self._n_idle_rows + n
         usual_gap = (self.n_rows + n - n_idle) / max(1, self.n_counted)
         if n_idle >= max(_LONG_RUN, _USUAL_GAPS * usual_gap):
@@ -181,13 +197,13 @@ class Monitor:
 
 
 def as_rows(values: Any) -> Any:
-    """Return one row's value as a list, and anything else as it is."""
-    return [values] if values is not None and np.ndim(values) == 0 else values
+    """Return an array with a value for each row, also if one row's value came alone."""
+    return None if values is None else np.atleast_1d(as_array(values))
 
 
 def read_limits(given: Any, n_rows: int, name: str) -> np.ndarray:
     """Read a lower and an upper limit for each row. One row may come as a pair."""
-    shape = np.shape(given)
+    shape = (given := as_array(given)).shape
     if shape != (n_rows, 2) and (n_rows, shape) not in ((1, (2,)), (0, (0,))):
         raise ValueError(
             f"{name} needs a lower and an upper limit for each of {n_rows:,} rows, as the model "
@@ -233,11 +249,13 @@ class MonitoredRisk:
     ) -> tuple[np.ndarray, np.ndarray, list[str]]:
         """Return the row at which each independent loss is known, the losses, and any doubts."""
         doubts: list[str] = []
-        if y_true is None or y_pred is None:
-            raise ValueError("update needs both y_true and y_pred, and one of them is None.")
-        # A user's loss takes either, and its certificate lists the labels if it had any.
-        if self.risk.takes_classes and (self._listed_labels or not self.risk.takes_numbers):
-            sample, predicted = self._read_labels(y_true, as_rows(y_pred), doubts)
+        # A user's loss takes either, and its certificate lists the labels of a classifier.
+        are_labels = (
+            self._listed_labels
+            or read_labels(y_true, len(y_true), "y_true").dtype.kind not in "iuf"
+        )
+        if self.risk.takes_classes and (not self.risk.takes_numbers or are_labels):
+            sample, predicted = self._read_labels(y_true, y_pred, doubts)
         else:
             sample, predicted = self._read_numbers(y_true, y_pred)
         n = len(sample.truth)
@@ -257,9 +275,10 @@ class MonitoredRisk:
         return known_at[matters], sample.terms(losses, rows)[matters], doubts
 
     def _read_numbers(self, y_true: Any, y_pred: Any) -> tuple[Sample, np.ndarray]:
-        truth = read_numbers(y_true, len(y_true), "y_true")
-        read = read_limits if self.risk.predicts_limits else read_numbers
-        return Sample(truth), read(as_rows(y_pred), len(truth), "y_pred")
+        read = read_quantities if self.risk.takes_classes else read_numbers
+        truth = read(y_true, len(y_true), "y_true")
+        read_said = read_limits if self.risk.predicts_limits else read
+        return Sample(truth), read_said(y_pred, len(truth), "y_pred")
 
     def _read_labels(
         self, y_true: Any, y_pred: Any, doubts: list[str]
@@ -275,7 +294,9 @@ class MonitoredRisk:
         true, true_codes = factorize(read_labels(y_true, len(y_true), "y_true"))
         said, said_codes = factorize(read_labels(y_pred, len(y_pred), "y_pred"))
         classes = list(dict.fromkeys([*self._known_labels, *said, *true]))
-        self._check_labels(true, said, classes, doubts)
+        self._check_labels(
+            true, dict(zip(said, np.bincount(said_codes), strict=True)), classes, doubts
+        )
         position = {label: i for i, label in enumerate(classes)}
         truth = np.array([position[label] for label in true], np.intp)[true_codes]
         predicted = np.full(len(truth), ABSTAINED)
@@ -293,12 +314,15 @@ class MonitoredRisk:
         return self._listed_labels or ([] if label is None else [label])
 
     def _check_labels(
-        self, true: list[Any], said: list[Any], classes: list[Any], doubts: list[str]
+        self, true: list[Any], said: dict[Any, int], classes: list[Any], doubts: list[str]
     ) -> None:
         """Refuse predictions that the model cannot have made, and doubt other unknown labels."""
         listed = self._listed_labels
         strange = [label for label in said if label not in listed]
-        if scores := [label for label in strange if isinstance(label, float) and label % 1]:
+        # A system that answers freely gives an odd answer now and then, which is one mistake.
+        n_odd = ODD_SHARE * sum(said.values())
+        scores = [label for label in strange if isinstance(label, float) and label % 1]
+        if sum(said[label] for label in scores) > n_odd:
             raise ValueError(
                 f"y_pred holds numbers such as {scores[0]:.6g}, which are no class labels. Pass "
                 "the output of predict, not scores or probabilities."
@@ -309,14 +333,14 @@ class MonitoredRisk:
         is_complete = self.certificate.classes or not self.definition.get("found_labels")
         spellings = set(map(folded, listed))
         for label in strange if listed else ():
-            if is_complete or folded(label) in spellings:
-                raise ValueError(f"y_pred holds {label!r}, which is not among {listed[:20]}.")
+            if is_complete or (folded(label) in spellings and said[label] > n_odd):
+                raise ValueError(f"y_pred holds {label!r}, which is not among {some_of(listed)}.")
         for name, labels in (("y_true", true), ("y_pred", said)) if listed else ():
             if unknown := [label for label in labels if label not in listed]:
                 doubts.append(
                     f"{name} holds {unknown[:5]}, which the certificate does not know; it has "
-                    f"{listed[:20]}. Each counts as a class of its own, which may raise a false "
-                    "alarm or hide a true one."
+                    f"{some_of(listed)}. Each counts as a class of its own, which may raise a "
+                    "false alarm or hide a true one."
                 )
         doubts.extend(_twins(classes, len(self._known_labels)))
 
@@ -332,7 +356,7 @@ class MonitoredRisk:
             return {}
         names, codes, _ = read_groups(groups, None, n_rows) if n_rows else ([], slice(0), None)
         doubts.extend(_twins([own, *(n for n in names if n != own and folded(n) == folded(own))]))
-        is_own = np.array([_FLAGS.get(name, name) == _FLAGS.get(own, own) for name in names], int)
+        is_own = np.array([_as_number(own) == _as_number(name) for name in names], int)
         return {MONITORED_GROUPS: Grouping(["others", own], is_own[codes])}
 
     def describe_idleness(self, n_rows: int, has_counted: bool) -> str:
@@ -343,6 +367,14 @@ class MonitoredRisk:
             f"{n_rows:,} rows, so this monitor has tested nothing on them. Unless that is very "
             "rare, check how it is spelled."
         )
+
+
+def _as_number(group: str) -> str:
+    """Name a flag or a date by its number, as certificates before release 0.4 did for dates."""
+    with suppress(ValueError):
+        if "-" in group:
+            return str(parse(group, "dates")).removesuffix(".0")
+    return _FLAGS.get(group, group)
 
 
 def _twins(names: list[Any], n_known: int = 1) -> list[str]:

@@ -13,10 +13,11 @@ import numpy as np
 from .._checks import reuse
 from .._checks.steps import acts_row_by_row
 from .._data.fingerprints import digest, predictions_fingerprint
+from .._data.labels import classes_of
 from .._data.table import on_copy, take_rows
 from .._proof.claims import Candidate
 from .._proof.risk import Output
-from .._proof.sample import Sample
+from .._proof.sample import Sample, some_of
 from .._proof.thresholds import Scores, TradeOff
 from .._show.certificate import JointCertificate
 from .holdout import MIXES_ROWS, check_model, holdout_claim
@@ -51,12 +52,12 @@ class ModelTradeOff:
     ) -> ModelTradeOff:
         """Score the rows. Without a `target`, only the curve is wanted, and no model."""
         check_model(estimator)
-        if not hasattr(estimator, "classes_"):
+        if (known := classes_of(estimator)) is None:
             raise TypeError(
                 "An operating point needs a classifier with classes_. For an array of scores, call "
                 "certify_threshold."
             )
-        classes = np.asarray(estimator.classes_).tolist()
+        classes = known.tolist()
         if kind == "error" and pos_label is not None:
             raise ValueError("pos_label goes with a recall or a precision, not with an error.")
         if target is not None:
@@ -146,11 +147,13 @@ def _check_abstain(kind: str, abstain: Any, classes: list[Any]) -> None:
 
 
 def positive_label(pos_label: Any, classes: list[Any]) -> Any:
-    if pos_label is None and len(classes) == 2:
-        return classes[1]
+    """Return the class that the user named, or 1 if the other class is 0 or -1."""
+    if pos_label is None and set(classes) in ({0, 1}, {-1, 1}):
+        pos_label = 1
     if pos_label not in classes or len(classes) < 2:
         raise ValueError(
-            f"pos_label must name one of at least two classes, {classes}; got {pos_label!r}."
+            f"pos_label must name one of at least two classes, {some_of(classes)}; got "
+            f"{pos_label!r}. It has a default only if the labels are 0 and 1, -1 and 1, or booleans."
         )
     return classes[classes.index(pos_label)]
 

@@ -15,11 +15,13 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from .._data.containers import as_array
 from .._proof.error_rates import ABSTAINED
 from .._proof.thresholds import Scale, Scores
 
 _N_FIXED = 400
 _BELOW_ANY_SCORE = -(2.0**100)
+_LEAST_MARGIN = float(np.finfo(np.float32).tiny)  # any less may be served as 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ class Rule(Scale):
 
     def outputs(self, X: Any) -> np.ndarray:
         """Return a column of scores for each class."""
-        found, n_classes = np.asarray(getattr(self.scorer, self.method)(X)), len(self.classes)
+        found, n_classes = as_array(getattr(self.scorer, self.method)(X)), len(self.classes)
         if found.ndim == 1 and self._has_one_column:
             found = np.column_stack([-found, found])
         if found.shape[1:] != (n_classes,):
@@ -89,7 +91,7 @@ class Rule(Scale):
 
     def just_over(self, scores: np.ndarray, peers: np.ndarray) -> np.ndarray:
         """Return thresholds that the scores still miss when another batch rounds them otherwise."""
-        margin = 64 * np.finfo(scores.dtype).eps * np.abs(scores)
+        margin = np.maximum(64 * np.finfo(scores.dtype).eps * np.abs(scores), _LEAST_MARGIN)
         return np.nextafter(scores + margin, scores.dtype.type(math.inf))
 
     def just_under(self, score: float, peers: np.ndarray) -> float:
@@ -99,6 +101,8 @@ class Rule(Scale):
         centre = np.median(peers)
         spread = score if self.has_probabilities else np.median(np.abs(peers - centre))
         margin = relative * spread + 64 * np.finfo(peers.dtype).eps * max(abs(score), abs(centre))
+        if score or not self.has_probabilities:
+            margin = max(margin, _LEAST_MARGIN)
         return float(peers.dtype.type(score - margin))
 
     def _with_linear_head(self, weights: np.ndarray, offsets: np.ndarray) -> Pipeline:

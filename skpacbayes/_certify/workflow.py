@@ -16,7 +16,7 @@ from .._proof.risk import Output
 from .._proof.sample import Outcomes
 from .._show.certificate import Certificate, JointCertificate
 from ..risks import RiskLike
-from .holdout import certify_holdout
+from .holdout import certify_holdout, is_regression
 from .matching import matches_model
 from .operating_points import ModelTradeOff, read_target
 from .request import Request, issue
@@ -37,6 +37,7 @@ def certify(
     baseline: Any = None,
     sample_weight: ArrayLike | None = None,
     max_weight: float | None = None,
+    two_sided: bool = False,
 ) -> Any:
     """Bound a fitted model's risk on new data, paying for the way that it was built.
 
@@ -53,8 +54,9 @@ def certify(
     risk : str, risk object or list, optional
         An object from `skpacbayes.risks`; "error", "class_error" or "prediction_error"; one of
         scikit-learn's names "accuracy", "balanced_accuracy", "f1", "roc_auc", "recall" and
-        "precision", which bound one minus that metric; or a list of those. The default is "error"
-        for a classifier, and ``ErrorQuantile(0.9)`` for a regressor.
+        "precision", or "specificity", which bound one minus that metric; "brier"; or a list of
+        those. "f1", "recall", "precision" and "specificity" are for the label 1 among two classes.
+        The default is "error" for a classifier, and ``ErrorQuantile(0.9)`` for a regressor.
     holdout : bool, default=False
         Declare that X and y are a fresh sample instead, and score ``predict`` on it.
     n_candidates : int, default=1
@@ -70,6 +72,9 @@ def certify(
         How many of the population each row stands for. It needs ``max_weight``.
     max_weight : float, optional
         The highest weight that the sampling design could give any row, be it in this sample or not.
+    two_sided : bool, default=False
+        Also limit the risk from below, as ``lower_bound``, and so its metric from above, as
+        ``at_most``. Each side has half of ``delta``.
 
     Returns
     -------
@@ -92,8 +97,9 @@ def certify(
     True
     """
     request = Request(
-        delta, risk, holdout, n_candidates, subjects, baseline, sample_weight, max_weight
+        delta, risk, holdout, n_candidates, subjects, baseline, sample_weight, max_weight, two_sided
     )
+    request.check_names(has_classes=not is_regression(estimator))
     if holdout:
         return certify_holdout(estimator, X, y, request)
     return certify_training_rows(WrappedModel.of(estimator), X, y, request)
@@ -150,8 +156,8 @@ def operating_point(
     error : float, optional
         The highest error among the rows that are answered. Give exactly one of the three targets.
     pos_label : optional
-        With two classes, the default is ``classes_[1]``. With more it is required, and a row that
-        does not reach the threshold gets the best of the other classes.
+        It is required unless the labels are 0 and 1, -1 and 1, or booleans. With more than two
+        classes, a row that does not reach the threshold gets the best of the others.
     abstain : str or number, optional
         The label of rows that are not answered. ``error`` requires it.
 

@@ -119,14 +119,6 @@ class Cells:
         return cls([None if np.isnan(value) else value for value in distinct.tolist()], codes)
 
 
-def read_pandas(series: Any, name: str) -> np.ndarray | Cells:
-    if is_from("pandas", series.dtype, "CategoricalDtype"):
-        return _read_cells(series.to_numpy(dtype=object), name)
-    if series.dtype.kind in "biuf":
-        return np.asarray(series.to_numpy(dtype=np.float64, na_value=np.nan))
-    return read_array(series.to_numpy(), name)
-
-
 def read_array(array: np.ndarray, name: str) -> np.ndarray | Cells:
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, in X's {name}.")
@@ -134,14 +126,14 @@ def read_array(array: np.ndarray, name: str) -> np.ndarray | Cells:
         return array.astype(np.float64)
     if array.dtype.kind in "mM":
         return _seconds(array)
-    cells = _read_cells(array, name)
+    cells = read_cells(array, name)
     if any(isinstance(value, str) for value in cells.values):
         return cells
     return np.array(cells.values, dtype=np.float64)[cells.codes]
 
 
-def _read_cells(array: np.ndarray, name: str) -> Cells:
-    items = array.tolist()
+def read_cells(array: np.ndarray, name: str) -> Cells:
+    items = list(array) if array.dtype.kind in "mM" else array.tolist()
     seen: dict[Any, int] = {}
     try:
         codes = np.array([seen.setdefault(item, len(seen)) for item in items], dtype=np.intp)

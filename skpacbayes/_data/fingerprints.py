@@ -19,9 +19,12 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.base import BaseEstimator
 
+from .cells import Cells, is_from
+from .containers import as_array, is_dataset, on_copy, take_rows
+from .labels import factorize
 from .rows import chunks, combine, counters, mix
 from .sklearn_private import BaseSearchCV
-from .table import Cells, Table, is_dataset, is_from, on_copy, take_rows
+from .table import Table
 
 _N_DIRECTIONS = 8
 _SCORED_ROWS = 256
@@ -43,8 +46,8 @@ def _word(value: Any) -> int:
 
 
 def _words(values: np.ndarray, spell: Callable[[Any], Any] = lambda value: value) -> np.ndarray:
-    distinct, codes = np.unique(values, return_inverse=True)
-    return np.array([_word(spell(one)) for one in distinct.tolist()], dtype=np.uint64)[codes]
+    distinct, codes = factorize(values)
+    return np.array([_word(spell(one)) for one in distinct], dtype=np.uint64)[codes]
 
 
 def row_hashes(X: Any, precision: type = np.float64) -> np.ndarray:
@@ -54,7 +57,7 @@ def row_hashes(X: Any, precision: type = np.float64) -> np.ndarray:
         return functools.reduce(np.add, named)
     if is_dataset(X):
         return np.array([_word(X[row]) for row in range(len(X))], dtype=np.uint64)
-    X = X.detach().cpu().numpy() if is_from("torch", X, "Tensor") else X
+    X = as_array(X) if is_from("torch", X, "Tensor") else X
     try:
         table = Table(X)
         keys = mix(counters(table.n_columns)) | np.uint64(1)
@@ -107,7 +110,7 @@ def predictions_fingerprint(X: Any, predictions: Any, model: Any = None) -> str:
 
 
 def _as_array(outputs: Any) -> np.ndarray:
-    values = np.asarray(outputs.detach().cpu() if is_from("torch", outputs, "Tensor") else outputs)
+    values = as_array(outputs)
     return np.array(values.tolist()) if values.dtype == object else values
 
 
@@ -156,11 +159,10 @@ def _tokens(value: Any, parents: tuple[int, ...], plain_tensors: bool) -> Iterat
     if type(value) in (str, int, float, bool, types.NoneType):  # most are, and need no other test
         yield repr(value).encode()
         return
-    while isinstance(value, BaseSearchCV) and hasattr(value, "best_estimator_"):
+    while _is_search(value) and hasattr(value, "best_estimator_"):
         value = value.best_estimator_
     if is_from("torch", value, "Tensor"):  # whose pickle holds addresses
-        value = value.detach().cpu().to_dense()
-        value = (value.float() if value.dtype is sys.modules["torch"].bfloat16 else value).numpy()
+        value = as_array(value.to_dense())
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | bytes | int | float | complex):
@@ -175,6 +177,11 @@ def _tokens(value: Any, parents: tuple[int, ...], plain_tensors: bool) -> Iterat
         yield f"{title}:{len(parts)}".encode()
         for part in parts:
             yield from _tokens(part, (*parents, id(value)), plain_tensors)
+
+
+def _is_search(value: Any) -> bool:
+    """Tell scikit-learn's searches, and any estimator of this package, which may be one."""
+    return isinstance(value, BaseSearchCV) or hasattr(value, "_bound_rows")
 
 
 def _plain_tensors(module: Any) -> list[Any]:
@@ -224,6 +231,8 @@ def _parts(value: Any) -> tuple[str, list[Any]]:
     if is_from("torch.nn", value, "Module"):  # its other attributes vary with torch's version
         kinds = [(type(part).__name__, part.training) for part in value.modules()]
         return "module", [kinds, [*value.parameters(), *value.buffers()]]
+    if is_from("sklearn.neighbors", value, "KDTree", "BallTree"):  # whose state counts its queries
+        return "tree", list(value.get_arrays())
     if hasattr(value, "_fingerprinted"):
         return "own", [value._fingerprinted()]
     if isinstance(value, BaseEstimator):

@@ -10,13 +10,16 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from .alerts import warn
-from .table import is_from, is_missing, unmask
+from .cells import is_missing
+from .containers import as_array
+
+MOST_CLASSES = 10_000  # to fit a network for, or to bound one by one
 
 
 def read_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    labels = _as_array(y)
+    labels = as_array(y)
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, in {name}.")
     if name != "y" and labels.shape[1:] not in ((), (1,)):
@@ -42,18 +45,19 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     return labels
 
 
-def _as_array(y: Any) -> np.ndarray:
-    if is_from("pandas", y, "DataFrame") and y.shape[1] == 1:
-        return _as_array(y.iloc[:, 0])[:, None]
-    if isinstance(y, np.ma.MaskedArray):
-        return unmask(y)
-    labels = np.asarray(y)
-    if isinstance(y, list | tuple) and labels.dtype.kind == "U":
-        # NumPy would turn a NaN beside a string into the label "nan".
-        objects = np.asarray(y, dtype=object)
-        if not all(isinstance(item, str) for item in objects.ravel()):
-            return objects
-    return labels
+def classes_of(estimator: Any) -> np.ndarray | None:
+    """Return a fitted classifier's classes. Some regressors have an empty list of them."""
+    classes = np.asarray(getattr(estimator, "classes_", ()))
+    return classes if classes.size else None
+
+
+def check_class_count(n_classes: int, n_groups: int = 1) -> None:
+    if n_classes * n_groups > MOST_CLASSES:
+        found = f"{n_classes:,} classes" + (f" in each of {n_groups:,} groups" * (n_groups > 1))
+        raise ValueError(
+            f"There are {found}, and the limit is {MOST_CLASSES:,} in all. If the labels "
+            "are quantities, use a regressor and its risks. Otherwise merge the rare classes."
+        )
 
 
 def find_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,6 +68,7 @@ def find_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(
             f"y holds only one class, {classes.tolist()[0]!r}; at least 2 classes are needed."
         )
+    check_class_count(len(classes))
     warn_of_spellings(classes.tolist())
     return classes, codes
 
@@ -85,16 +90,19 @@ def folded(label: Any) -> Any:
     return "".join(unicodedata.normalize("NFKC", label).split()).casefold().removesuffix(".")
 
 
-def warn_of_spellings(distinct: list[Any]) -> None:
+def warn_of_spellings(distinct: list[Any], name: str = "y") -> None:
+    """Name the first of some labels, subjects or groups that is blank, or spelled like another."""
     first: dict[str, str] = {}
-    for label in (label for label in distinct if isinstance(label, str)):
-        if not label.strip():
-            warn(f"y holds the blank label {label!r}, which counts as a class. Is it missing?")
-        elif (twin := first.setdefault(folded(label), label)) != label:
+    for text in (one for one in distinct if isinstance(one, str)):
+        if not text.strip():
+            warn(f"{name} holds the blank label {text!r}, which counts as a value. Is it missing?")
+            return
+        if (twin := first.setdefault(folded(text), text)) != text:
             warn(
-                f"The labels {twin!r} and {label!r} differ only in case, spaces or typing, and "
-                "count as two classes. If they are one, spell them alike in y."
+                f"In {name}, {twin!r} and {text!r} differ only in case, spaces or typing, and "
+                "count as two. If they are one, spell them alike."
             )
+            return
 
 
 def encode_labels(
@@ -128,6 +136,23 @@ def read_numbers(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
             raise ValueError(f"{name} must hold numbers, not text or dates: {error}.") from None
         values = read_labels(values, n_rows, name)  # "nan" and "inf" are numbers to float
     return values.astype(np.float64, copy=False)
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
+    """Convert numbers, or text that spells them. Floats keep their precision, and holes are NaN."""
+    if values.dtype.kind in "mMc":
+        raise TypeError("these are times or complex numbers")
+    if values.dtype == object:
+        holes = np.fromiter(map(is_missing, values.flat), bool).reshape(values.shape)
+        values = np.where(holes, np.nan, values)
+    return values if values.dtype in (np.float16, np.float32) else values.astype(np.float64)
+
+
+def read_quantities(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    """Read numbers for a user's loss. Integers stay integers, as it may use them as indices."""
+    values = read_labels(y, n_rows, name)
+    is_whole = values.dtype.kind in "iu"
+    return values.astype(np.int64) if is_whole else read_numbers(values, n_rows, name)
 
 
 def coarse_labels(y: np.ndarray) -> np.ndarray:

@@ -4,47 +4,50 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from operator import attrgetter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .cells import Cells, is_from, is_missing, kind_of, parse, read_array, read_pandas
-from .sklearn_private import count_rows, safe_indexing
+from .cells import Cells, is_from, is_missing, kind_of, parse, read_array, read_cells
+from .containers import (
+    arrow_steps,
+    as_array,
+    frame_column,
+    frame_library,
+    is_categorical,
+    is_dataset,
+    on_copy,
+    take_rows,
+)
+from .sklearn_private import count_rows
 
 _FEW_ROWS = 32  # among which finding the distinct cells costs more than it saves
-__all__ = ["Cells", "Documents", "Table", "is_from", "is_missing", "take_rows", "unmask"]
-
-_FRAMES = {"pandas": ["DataFrame"], "polars": ["DataFrame"], "pyarrow": ["Table", "RecordBatch"]}
-# From an Arrow table to an array of objects, in stock functions that an export can hold too.
-UNPACK_ARROW: tuple[Callable[[Any], Any], ...] = (
-    attrgetter("columns"),
-    partial(map, np.asarray),
-    partial(map, list),
-    list,
-    partial(np.asarray, dtype=object),
-    np.transpose,
-)
+__all__ = [
+    "Cells",
+    "Documents",
+    "Table",
+    "as_array",
+    "is_dataset",
+    "is_from",
+    "on_copy",
+    "take_rows",
+]
 
 
 class Column:
     """A 1-D array, or a pandas or polars Series. Each distinct text in it is read only once."""
 
-    def __init__(self, cells: Any, name: str) -> None:
-        self._name = name
+    def __init__(self, cells: Any, name: str, is_categorical: bool = False) -> None:
+        self._name, self._is_categorical = name, is_categorical
         self._rows: Any  # each row's position among the cells
         self._cells, self._rows = (len(cells) > _FEW_ROWS and _distinct(cells)) or (cells, ...)
 
     def values(self) -> np.ndarray | Cells:
         """Return float64 numbers with NaN for missing, or `Cells` for text and categories."""
-        if is_from("pandas", self._cells, "Series"):
-            read = read_pandas(self._cells, self._name)
-        else:
-            read = read_array(self._as_array(), self._name)
+        read = (read_cells if self._is_categorical else read_array)(self._as_array(), self._name)
         if isinstance(read, Cells):
             return Cells(read.values, read.codes[self._rows])
         return read[self._rows]
@@ -70,7 +73,7 @@ class Column:
         return list(seen), codes[self._rows]
 
     def _as_array(self) -> np.ndarray:
-        return self._cells if isinstance(self._cells, np.ndarray) else self._cells.to_numpy()
+        return as_array(self._cells)
 
 
 def _distinct(cells: Any) -> tuple[Any, Any] | None:
@@ -128,39 +131,13 @@ def as_floats(frame: Any, columns: np.ndarray) -> np.ndarray:
     return np.asarray((part if set(part.dtypes) == {floats} else part.cast(floats)).to_numpy())
 
 
-def unmask(array: np.ma.MaskedArray) -> np.ndarray:
-    """Return the data, with None for what is masked."""
-    if not np.ma.is_masked(array):
-        return array.data
-    objects = array.data.astype(object)
-    objects[array.mask] = None
-    return objects
-
-
-def take_rows(X: Any, index: np.ndarray | slice) -> Any:
-    """Return the given rows in the caller's own kind of container."""
-    X = X.detach() if is_from("torch", X, "Tensor") else X
-    if sparse.issparse(X):
-        return X.tocsr()[index]
-    if isinstance(X, Mapping):  # a column for each name, such as skorch's SliceDict
-        columns = {name: take_rows(column, index) for name, column in X.items()}
-        return type(X)(**columns) if hasattr(X, "shape") else columns
-    if is_from("torch.utils.data", X, "Dataset"):
-        return sys.modules["torch.utils.data"].Subset(X, np.arange(len(X))[index].tolist())
-    if is_from("pyarrow", X, *_FRAMES["pyarrow"]):  # scikit-learn 1.6 cannot index these
-        return X.take(np.arange(len(X))[index])
-    if not (hasattr(X, "shape") or isinstance(X, list | tuple)):
-        X = np.asarray(X)
-    return safe_indexing(X, index)
-
-
 class Table:
     """Checks the shape of X and reads its columns. Holds no copy of numeric data."""
 
     library: str | None = None  # of the frame that X came as, if it did
     names: tuple[Any, ...] = ()
     is_frame = False  # whether `data` is still one
-    is_unpacked = False  # whether `data` comes from an Arrow table by `UNPACK_ARROW`
+    unpacking: Sequence[Any] = ()  # the functions that made `data` of an Arrow table
     _dtypes: Sequence[Any] = ()
 
     def __init__(self, X: Any) -> None:
@@ -173,7 +150,7 @@ class Table:
 
     def _checked(self, X: Any) -> Any:
         """Note the names and types of a frame's columns. Return X as a frame or a 2-D array."""
-        self.library = next((name for name in _FRAMES if is_from(name, X, *_FRAMES[name])), None)
+        self.library = frame_library(X)
         if self.library == "pandas":
             self.names, self._dtypes = tuple(np.asarray(X.columns, object)), X.dtypes.tolist()
             if self._dtypes and all(map(_is_sparse, self._dtypes)):
@@ -181,20 +158,20 @@ class Table:
         elif self.library == "polars":
             self.names, self._dtypes = tuple(X.columns), X.dtypes
         elif self.library == "pyarrow":
-            self.names, self.is_unpacked = tuple(X.column_names), _mixes_times_and_numbers(X)
-            if _has_dictionary(X):
-                raise TypeError("X is an Arrow table with a dictionary column; pass X.to_pandas().")
-            for step in UNPACK_ARROW if self.is_unpacked else ():
+            self.names, self._dtypes = tuple(X.column_names), X.schema.types
+            self.unpacking = arrow_steps(X)
+            for step in self.unpacking if self.names else ():
                 X = step(X)
         self.is_frame = is_from("pandas", X, "DataFrame") or self.library == "polars"
         if self.is_frame:
             if 0 in X.shape:
                 raise ValueError(f"X is empty: it has {X.shape[0]} rows and {X.shape[1]} columns.")
             return X
-        if isinstance(X, np.ma.MaskedArray):
-            X = unmask(X)
-        elif isinstance(X, list | tuple):
-            X = _from_lists(X)
+        if isinstance(X, list | tuple):
+            X = as_array(X)
+            X = X.astype(object) if X.dtype.kind in "US" else X
+        elif not sparse.issparse(X):
+            X = as_array(X)
         return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
 
     def take(self, index: np.ndarray | slice) -> Table:
@@ -209,32 +186,29 @@ class Table:
     def name(self, column: int) -> str:
         return f"column {self.names[column] if self.names else column!r}"
 
-    def _column(self, column: int) -> Column:
+    def read(self, column: int) -> Column:
         if self.is_sparse:
             return Column(self.data[:, [column]].toarray().ravel(), self.name(column))
         if column not in self._columns:
-            is_pandas = self.is_frame and self.library == "pandas"
-            cells = (self.data.iloc if is_pandas else self.data)[:, column]
-            self._columns[column] = Column(cells, self.name(column))
+            cells = frame_column(self.data, column) if self.is_frame else self.data[:, column]
+            is_declared = self.is_declared_categorical(column)
+            self._columns[column] = Column(cells, self.name(column), is_declared)
         return self._columns[column]
 
     def column(self, column: int) -> np.ndarray | Cells:
         """Return float64 numbers with NaN for missing, or `Cells` for text and categories."""
-        return self._column(column).values()
+        return self.read(column).values()
 
     def examples(self, column: int) -> dict[str, Any]:
         """Return a cell of each kind that the column holds: "numbers", "dates" and so on."""
-        return self._column(column).examples()
+        return self.read(column).examples()
 
     def texts(self, column: int) -> tuple[list[str], np.ndarray]:
         """Return the distinct ways that the cells print ("" if missing), and each row's index."""
-        return self._column(column).texts()
+        return self.read(column).texts()
 
     def is_declared_categorical(self, column: int) -> bool:
-        dtype = self._dtypes[column] if self.is_frame else None
-        return is_from("pandas", dtype, "CategoricalDtype") or is_from(
-            "polars", dtype, "Categorical", "Enum"
-        )
+        return bool(self._dtypes) and is_categorical(self._dtypes[column])
 
     def numbers(self, columns: np.ndarray, advice: str, kinds: Sequence[str] = ()) -> np.ndarray:
         """Return the columns as a new float64 array, with dates and durations in seconds.
@@ -313,36 +287,3 @@ class Documents(Table):
 
 def _is_sparse(dtype: Any) -> bool:
     return is_from("pandas", dtype, "SparseDtype") and dtype.fill_value == 0
-
-
-def _mixes_times_and_numbers(table: Any) -> bool:
-    """Say whether NumPy would look for one type for both. Beside text it keeps objects."""
-    tests, types = sys.modules["pyarrow"].types, table.schema.types
-    is_mixed = len(set(types)) > 1 and any(map(tests.is_temporal, types))
-    return is_mixed and all(map(tests.is_primitive, types))
-
-
-def _has_dictionary(table: Any) -> bool:
-    """Say whether a column is a dictionary, whose nulls NumPy would read as one of its values."""
-    return any(is_from("pyarrow", kind, "DictionaryType") for kind in table.schema.types)
-
-
-def _from_lists(rows: Any) -> np.ndarray:
-    array = np.asarray(rows)
-    # NumPy would turn the numbers beside a string into strings, and beside a duration into those.
-    return np.asarray(rows, dtype=object) if array.dtype.kind in "USm" else array
-
-
-def is_dataset(X: Any) -> bool:
-    """Tell whether X is a torch Dataset, which loads its rows one by one when asked for them."""
-    return is_from("torch.utils.data", X, "Dataset")
-
-
-def on_copy(method: Callable[..., Any], X: Any, *others: Any) -> Any:
-    """Call `method` on a copy of X, so that a step which works in place leaves X as it was."""
-    if is_dataset(X):  # it may hold open files, and its batches are copies anyway
-        return method(X, *others)
-    if is_from("torch", X, "Tensor"):  # one that is part of a computation has no deep copy
-        return method(X.detach().clone(), *others)
-    is_plain = type(X) in (np.ndarray, np.memmap)  # a masked array must keep its mask
-    return method(np.array(X) if is_plain else copy.deepcopy(X), *others)

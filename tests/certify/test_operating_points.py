@@ -142,8 +142,8 @@ def test_the_scores_owe_nothing_to_the_bound_rows():
     X, y = messy(600)
     clf = quick().fit(X, y)
     other = np.where(np.isin(np.arange(600), clf.prior_indices_), y, np.roll(y, 1))
-    first, joint = operating_point(clf, X, y, recall=0.9)
-    second, _ = operating_point(quick().fit(X, other), X, other, recall=0.9)
+    first, joint = operating_point(clf, X, y, recall=0.9, pos_label="yes")
+    second, _ = operating_point(quick().fit(X, other), X, other, recall=0.9, pos_label="yes")
     np.testing.assert_array_equal(first.predict_proba(X), second.predict_proba(X))
     assert sum(c.n_samples for c in joint.values()) == 600 - len(clf.prior_indices_)
     assert joint == operating_point(clf, X[::-1], y[::-1], recall=0.9)[1]

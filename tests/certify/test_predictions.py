@@ -9,7 +9,16 @@ import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from skpacbayes import certify, certify_predictions, matches
-from skpacbayes.risks import Cost, ErrorQuantile, Gap, GroupError, Loss, MeanError, Tolerance
+from skpacbayes.risks import (
+    Cost,
+    ErrorQuantile,
+    Gap,
+    GroupError,
+    Loss,
+    MeanError,
+    RocAuc,
+    Tolerance,
+)
 
 from ..helpers import blobs
 
@@ -139,6 +148,7 @@ def test_a_baselines_scores_are_not_misread():
     with pytest.raises(ValueError, match="baseline holds predicted labels"):
         certify_predictions(Y, SAID, baseline=OLD.predict(X), **options)
     named = pd.DataFrame(OLD.predict_proba(X), columns=WORDS)
+    options["risk"] = RocAuc("yes")
     assert (
         certify_predictions(WORDS[Y], baseline=named[["yes", "no"]], **options).bound
         == certify_predictions(WORDS[Y], baseline=named["yes"], **options).bound

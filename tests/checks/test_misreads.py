@@ -11,7 +11,7 @@ from sklearn.utils import validation
 
 from skpacbayes._data.table import Table
 from skpacbayes._nets.fitted.encoding import DenseEncoder
-from skpacbayes._nets.fitted.reading import warn_of_false_categories
+from skpacbayes._nets.fitted.reading import warn_of_columns
 
 from ..helpers import FRAMES, blobs, quick
 
@@ -205,7 +205,7 @@ def test_the_shared_tables_draw_no_warning(shared_data):
         encoder = DenseEncoder.fit(table.take(rows))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            warn_of_false_categories(table)
+            warn_of_columns(table, None, "auto")
             encoder.transform(table)
         assert not caught, file.name
 

@@ -140,13 +140,6 @@ def test_numbers_beside_durations_in_lists_stay_numbers():
     assert quick().fit(np.array(X, dtype=object), numbers > 50).score(X, numbers > 50) > 0.9
 
 
-def test_an_arrow_dictionary_is_refused():
-    arrow = pytest.importorskip("pyarrow")
-    X = arrow.table({"letter": arrow.array(["a", "b", None] * 10).dictionary_encode()})
-    with pytest.raises(TypeError, match="to_pandas"):
-        quick().fit(X, np.arange(30) % 2)
-
-
 @pytest.mark.parametrize("time", ["datetime64[ns]", "datetime64[s, Asia/Tokyo]", "timedelta64[ms]"])
 def test_an_arrow_table_of_numbers_and_times_gives_the_clean_result(time):
     arrow = pytest.importorskip("pyarrow")

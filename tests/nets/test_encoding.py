@@ -1,15 +1,18 @@
+import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 
+from skpacbayes import to_onnx
 from skpacbayes._data.table import Table
 from skpacbayes._nets.fitted.encoding import DenseEncoder
 from skpacbayes._nets.fitted.reading import read_table
 
-from ..helpers import blobs, messy, quick
+from ..helpers import blobs, messy, people, quick
 
 X_WHOLE, Y = blobs(120)
 
@@ -158,3 +161,39 @@ def test_auto_preprocessing_of_sparse_rows_ignores_rescaling():
 def encoded(X, y):
     clf = quick().fit(X, y)
     return clf._model.predictor.encoder.transform(read_table(clf, X))
+
+
+def with_addresses():
+    X, y, who = people()
+    return pd.DataFrame({"x": X[:, 0], "mail": [f"p{one}@example.org" for one in who]}), y, who
+
+
+def test_a_column_that_names_the_subjects_is_neither_used_nor_stored():
+    X, y, who = with_addresses()
+    clf = quick().fit(X, y, subjects=who)
+    export, _ = clf.derandomize(X, y)
+    assert clf.n_features_in_ == 2
+    np.testing.assert_array_equal(clf.predict_proba(X.assign(mail="?")), clf.predict_proba(X))
+    assert b"example.org" not in pickle.dumps((clf, export))
+    pytest.importorskip("onnxruntime")
+    assert b"example.org" not in to_onnx(export, X).SerializeToString()
+
+
+def test_the_bound_rows_do_not_decide_whether_that_column_is_used():
+    X, y, who = with_addresses()
+    clf = quick().fit(X, y, subjects=who)
+    other = X.assign(mail=X["mail"].where(X.index.isin(clf.prior_indices_), "shared"))
+    with warnings.catch_warnings(action="ignore"):
+        again = quick().fit(other, y, subjects=who)
+    for own, expected in zip(again.pretrained_weights_, clf.pretrained_weights_, strict=True):
+        np.testing.assert_array_equal(own, expected)
+
+
+@pytest.mark.parametrize(("column", "hole"), [("income", np.nan), ("city", None), ("city", " ")])
+def test_a_column_that_arrives_empty_is_named(column, hole):
+    X, y = messy()
+    clf, empty = quick().fit(X, y), X.assign(**{column: hole})
+    with pytest.warns(UserWarning, match=f"'{column}' is missing in all 300 rows"):
+        clf.predict(empty)
+    for usual in (empty[:10], pd.concat([empty, X[:1]]), X.assign(age=np.nan, plan=None)):
+        assert len(clf.predict(usual)) == len(usual)

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from ..._data.cells import EPOCH
-from ..._data.table import UNPACK_ARROW, Table
+from ..._data.table import Table
 
 _SECOND = np.timedelta64(1, "s")
 _OBJECTS = partial(np.asarray, dtype=object)
@@ -57,7 +57,7 @@ def select_columns(table: Table) -> FunctionTransformer | None:
     if table.is_sparse:
         parts += [attrgetter("sparse"), methodcaller("to_coo"), methodcaller("tocsr")]
     elif not table.is_frame:
-        parts += UNPACK_ARROW if table.is_unpacked else [np.asarray]
+        parts += table.unpacking or [np.asarray]
     chain = make_pipeline(*map(FunctionTransformer, parts)).set_output(transform="default")
     step = call(chain.transform, len(names))
     if all(isinstance(name, str) for name in names):

@@ -6,6 +6,7 @@ An encoder is built from the prior rows alone, and then treats every row on its 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from scipy import sparse
 from ..._data.cells import MAX_CATEGORIES, spell, trimmed
 from ..._data.rows import Matrix, chunks
 from ..._data.table import Cells, Table, on_copy
-from .reading import Unmatched, check_matches
+from .reading import Unmatched, check_matches, warn_of_empty_columns
 
 # Scaled values grow about linearly up to this size, and logarithmically beyond it.
 TAIL_START = 2.0
@@ -97,7 +98,7 @@ class DenseEncoder:
 
     @classmethod
     def fit(cls, table: Table, subjects: np.ndarray | None = None) -> DenseEncoder:
-        """Learn the encoding. `subjects` only tell how many new categories to expect later."""
+        """Learn the encoding. A category that only one of the `subjects` has is left out."""
         numeric: list[int] = []
         center, scale, flagged, categorical, choices = [], [], [], [], []
         for column in range(table.n_columns):
@@ -129,11 +130,22 @@ class DenseEncoder:
         )
 
     def transform(self, table: Table) -> Matrix:
+        warn_of_empty_columns(table, self._may_be_empty(table))
         if self.width > max(_SPARSE_FROM_WIDTH, 20 * table.n_columns):  # nearly all zeros
             parts = chunks(table.n_rows, self.width, 1 << 23)
             blocks = [sparse.csr_matrix(self._dense(table.take(part))) for part in parts]
             return sparse.vstack(blocks, "csr")
         return self._dense(table)
+
+    def _may_be_empty(self, table: Table) -> Iterator[int]:
+        """Yield columns that count, and had no holes to speak of in `fit`."""
+        # Numbers may fill thousands of columns, and one row rules out nearly all of them.
+        holes = np.isnan(table.take(slice(1)).numbers(self.numeric, _WAS_NUMERIC, self.kinds)[0])
+        holes[self.flagged] = False
+        yield from self.numeric[holes & np.isfinite(self.scale)].tolist()
+        for column, categories in zip(self.categorical.tolist(), self.categories, strict=True):
+            if categories and None not in categories:
+                yield column
 
     def _dense(self, table: Table) -> np.ndarray:
         rows = np.zeros((table.n_rows, self.width), dtype=np.float32)
@@ -195,7 +207,10 @@ class _Categories(NamedTuple):
 def _choose_categories(
     cells: Cells, texts: list[str], codes: np.ndarray, subjects: np.ndarray | None
 ) -> _Categories:
-    """Keep the commonest values. A value seen once teaches nothing, and counts as unseen."""
+    """Keep the commonest values. One that a single row or subject has counts as unseen.
+
+    It teaches nothing about others, and may well be that subject's ID.
+    """
     meanings: dict[str, float | str | None] = {}
     counts: Counter[float | str | None] = Counter()
     _, firsts, sizes = np.unique(codes, return_index=True, return_counts=True)
@@ -204,20 +219,29 @@ def _choose_categories(
         is_rounded = isinstance(value, float) and abs(value) >= 2**53  # a long integer
         counts[meanings.setdefault(text.strip(" "), trimmed(text if is_rounded else value))] += size
     order = sorted(counts, key=lambda value: (-counts[value], repr(value)))
-    kept = [value for value in order[:MAX_CATEGORIES] if counts[value] > 1 and len(counts) > 1]
-    # A row would have been matched by the others if, without its subject, its value were kept.
-    least = max(2, counts[order[MAX_CATEGORIES]] + 1 if len(order) > MAX_CATEGORIES else 0)
-    place = {value: -1 if value is None else k for k, value in enumerate(order)}
+    place = {value: k for k, value in enumerate(order)}
     values = np.array([place[meanings[text.strip(" ")]] for text in texts])[codes]
-    is_present = values >= 0
-    values, own = values[is_present], np.ones(is_present.sum())
-    if subjects is not None:
-        pairs = np.unique(subjects[is_present], return_inverse=True)[1] * len(order) + values
-        _, pairs, pair_sizes = np.unique(pairs, return_inverse=True, return_counts=True)
-        own = pair_sizes[pairs]
-    unmatched = int((np.bincount(values)[values] - own < least).sum()), len(values)
-    n_alike = float(own.mean()) if len(own) else 1.0
+    n_holders, own = _holders(values, subjects)
+    shared = [value for value, n in zip(order, n_holders, strict=True) if n > 1]
+    kept = shared[:MAX_CATEGORIES] if len(order) > 1 else []
+    # A row would have been matched by the others if, without its subject, its value were kept.
+    least = counts[shared[MAX_CATEGORIES]] + 1 if len(shared) > MAX_CATEGORIES else 0
+    is_rare = (n_holders[values] <= 2) | (np.bincount(values)[values] - own < least)
+    is_present = values != place.get(None, -1)
+    unmatched = int(is_rare[is_present].sum()), int(is_present.sum())
+    n_alike = float(own[is_present].mean()) if is_present.any() else 1.0
     return _Categories(kept, spell(kept, meanings), unmatched, n_alike)
+
+
+def _holders(values: np.ndarray, subjects: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Count the subjects that have each value, and the rows that share each row's pair of them."""
+    if subjects is None:
+        return np.bincount(values), np.ones(len(values))
+    n_values, owners = values.max() + 1, np.unique(subjects, return_inverse=True)[1]
+    pairs, rows, sizes = np.unique(
+        owners * n_values + values, return_inverse=True, return_counts=True
+    )
+    return np.bincount(pairs % n_values), sizes[rows]
 
 
 @dataclass(frozen=True, eq=False)

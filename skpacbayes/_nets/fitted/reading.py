@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ from sklearn.utils.validation import validate_data
 
 from ..._data.alerts import warn
 from ..._data.cells import MAX_CATEGORIES, as_number, trimmed
+from ..._data.containers import as_array
 from ..._data.sklearn_private import check_n_features
 from ..._data.table import Cells, Documents, Table, is_from
 
 # Of Fisher's test. Rare values count in pairs, so the real chance of a false alarm is higher.
 _LEVEL = 1e-7
 _FAR_FEWER = 0.9  # of the matches that are due
-_FEW_ROWS = 10
+_FEW_ROWS, _LARGE_BATCH = 10, 50
 _SUBJECTS = " If it names a person or device with several rows, pass it to fit as subjects=."
 _NUMBER_PUNCTUATION = str.maketrans("", "", " \xa0\u202f+-−.,'%$€£eE")
 _DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2})([ T]\d.*)?")
@@ -80,7 +81,7 @@ def _has_fitted_columns(estimator: Any, X: Any, table: Table) -> bool:
 
 def _flattened(estimator: Any, X: Any, reset: bool) -> Any:
     """Flatten rows that have several axes, such as images."""
-    X = X.detach().cpu().numpy() if is_from("torch", X, "Tensor") else X
+    X = as_array(X) if is_from("torch", X, "Tensor") else X
     if isinstance(X, list | tuple) and X and np.ndim(X[0]) > 1:
         X = np.asarray(X)
     shape = tuple(X.shape[1:]) if getattr(X, "ndim", 2) > 2 else None
@@ -156,12 +157,55 @@ def _types(values: list[float | str | None] | list[float | str]) -> set[type]:
     )
 
 
-def warn_of_false_categories(table: Table) -> None:
+def warn_of_empty_columns(table: Table, suspects: Iterable[int]) -> None:
+    """Name the first of these columns, which `fit` saw filled, that is empty in a large batch."""
+    if table.n_rows < _LARGE_BATCH or table.is_sparse:
+        return
+    first = table.take(slice(1))
+    for column in suspects:
+        if _is_empty(first, column) and _is_empty(table, column):
+            warn(
+                f"X's {table.name(column)} is missing in all {table.n_rows:,} rows, but was filled "
+                "in fit. No certificate covers such rows; check where that column comes from."
+            )
+            return
+
+
+def _is_empty(table: Table, column: int) -> bool:
+    return not "".join(table.texts(column)[0]).strip(" ")
+
+
+def warn_of_columns(table: Table, subjects: np.ndarray | None, preprocessor: Any) -> None:
     """Warn of numbers, dates and IDs among categories. A warning may look at every row."""
-    for column in () if table.is_numeric_array else range(table.n_columns):
-        cells = table.column(column)
-        if isinstance(cells, Cells) and (mistake := _likely_mistake(table, column, cells)):
+    is_default = isinstance(preprocessor, str)
+    has_use = is_default or (preprocessor is not None and subjects is not None)
+    if not has_use or table.is_numeric_array or isinstance(table, Documents):
+        return
+    for column in range(table.n_columns):
+        try:
+            cells = table.column(column)
+        except TypeError:
+            continue  # a preprocessor may read any object, and the default encoding says why not
+        if not isinstance(cells, Cells):
+            continue
+        if subjects is not None and _names_subjects(cells, subjects):
+            if not is_default:
+                warn(
+                    f"X's {table.name(column)} names the subjects. It says nothing about a new "
+                    "one, and a preprocessor that encodes it stores their IDs. Drop it from X."
+                )
+        elif is_default and (mistake := _likely_mistake(table, column, cells)):
             warn(f"X's {table.name(column)} {mistake}")
+
+
+def _names_subjects(cells: Cells, subjects: np.ndarray) -> bool:
+    """Say whether two rows have the same value just if they have the same subject."""
+    _, firsts, owners = np.unique(subjects, return_index=True, return_inverse=True)
+    return len(cells.values) == len(firsts) and (cells.codes == cells.codes[firsts][owners]).all()
+
+
+def warn_of_false_categories(table: Table) -> None:
+    warn_of_columns(table, None, "auto")
 
 
 def _likely_mistake(table: Table, column: int, cells: Cells) -> str | None:
