@@ -153,7 +153,8 @@ def positive_label(pos_label: Any, classes: list[Any]) -> Any:
     if pos_label not in classes or len(classes) < 2:
         raise ValueError(
             f"pos_label must name one of at least two classes, {some_of(classes)}; got "
-            f"{pos_label!r}. It has a default only if the labels are 0 and 1, -1 and 1, or booleans."
+            f"{pos_label!r}. It has a default only if the labels are 0 and 1, -1 and 1, or "
+            "booleans."
         )
     return classes[classes.index(pos_label)]
 
