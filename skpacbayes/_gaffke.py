@@ -69,6 +69,12 @@ def tail(levels: Levels, t: float) -> float:
     return min(1.0, math.nextafter(math.exp(_log_tail(levels, t)), 1))
 
 
+def tail_of_zero_mean(values: np.ndarray, counts: np.ndarray) -> float:
+    """Test that a term which can take only these values has a mean of at least 0."""
+    losses = values[counts > 0] / values.max()
+    return tail({"losses": [*losses], "weights": [1], "counts": [*counts[counts > 0]]}, 0.0)
+
+
 def limit(levels: Levels, delta: float) -> float:
     """Return a t whose tail is at most `delta`, and that is hardly above the lowest such t."""
     passed = [1.0]

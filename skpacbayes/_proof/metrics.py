@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from . import ranking, rules, strata
+from . import ranking, ranking_bets, rules, strata
 from .budget import HALVES, Budget
-from .error_rates import ClassError, Groups, group_assumptions, spelled
-from .proofs import HoldoutProof, Proof
+from .error_rates import ClassError, Groups, class_conditions, group_conditions, spelled
+from .proofs import Proof, ratio_difference
 from .record import Record
-from .risk import Output, Printed, Risk, Statement, recordable
+from .risk import Output, Printed, Risk, Statement, all_recordable, recordable
 from .rules import UPPER, Limit
-from .sample import Mean, Sample, total
+from .sample import Mean, Sample, some_of
 
+_MOST_NAMED, _MOST_OBSERVED = 20, 6  # classes or groups, in a certificate's words
+# The most groups for which their pairs are tested. For a lower limit, more pairs would cost more δ.
+_MOST_PAIRED_GROUPS = {UPPER: 100, -UPPER: 3}
 _RATES = {
     "error": "the share of rows that the model gets wrong",
     "selection": "the share of rows that the model labels {!r}",
@@ -62,55 +65,76 @@ class BalancedError(Risk):
             return dict.fromkeys(sample.listed, 1 / sample.n_listed)
         given = dict(self.shares)
         if missing := [label for label in sample.listed if label not in given]:
-            raise ValueError(f"BalancedError has no share for {missing}, only for {list(given)}.")
+            raise ValueError(
+                f"BalancedError has no share for {some_of(missing)}, only for {some_of([*given])}."
+            )
         # Plain predictions need not show every class.
-        unseen = [label for label in given if label not in sample.listed]
+        listed = set(sample.listed)
+        unseen = [label for label in given if label not in listed]
         others = unseen if sample.found_classes else [spelled(one, sample) for one in unseen]
         whole = math.fsum(given.values())
         return {one: float(given[one] / whole) for one in [*sample.listed, *others] if given[one]}
 
+    def conditions(self, sample: Sample) -> tuple[str, ...]:
+        return class_conditions(sample) if self.shares is None else ()
+
     def statement(self, sample: Sample) -> Statement:
         shares = self._shares(sample)
+        labels, details = list(shares), {"classes": all_recordable(list(shares))}
         if self.shares is None:
-            meaning = f"the mean of the model's errors on new rows of each class in {list(shares)}"
-            return Statement("balanced_error", meaning, "balanced accuracy")
-        mix = ", ".join(f"{share:.4g} of class {label!r}" for label, share in shares.items())
+            meaning = "the mean of the model's errors on new rows of each class in "
+            meaning += some_of(labels, _MOST_NAMED)
+            return Statement("balanced_error", meaning, "balanced accuracy", details=details)
+        mix = _few([f"{shares[one]:.4g} of class {one!r}" for one in labels], _MOST_NAMED, ", ")
         meaning = f"the model's error on new rows with the shares {mix}"
-        return Statement("balanced_error", meaning, "accuracy")
-
-    def _means(self, sample: Sample) -> list[Mean]:
-        return [
-            ClassError(label).mean(sample) if label in sample.listed else Mean(rows=slice(0))
-            for label in self._shares(sample)
-        ]
+        details["shares"] = tuple(shares.values())
+        return Statement("balanced_error", meaning, "accuracy", details=details)
 
     def limit(self, proof: Proof, budget: Budget, side: int = UPPER) -> Limit:
-        means, given = self._means(proof.sample), self._shares(proof.sample)
-        shares, sizes = list(given.values()), [len(proof.sample.truth[one.rows]) for one in means]
-        is_binomial = isinstance(proof, HoldoutProof) and proof.is_binomial
-        if is_binomial and not strata.union_is_tighter(sizes, shares, budget.left):
-            sides = (one if side == UPPER else one.complement() for one in means)
-            errors = [int(total(proof.row_losses(one))) for one in sides]
-            found = Limit.spending(
-                rules.product_of_classes, budget, errors=errors, sizes=sizes, shares=shares
-            )
-            return found if side == UPPER else found.then(rules.complement)
+        sample, listed = proof.sample, set(proof.sample.listed)
+        given = self._shares(sample)
+        means = [
+            ClassError(label).mean(sample) if label in listed else Mean(rows=slice(0))
+            for label in given
+        ]
+        shares = list(given.values())
+        if proof.is_binomial:
+            errors, sizes = proof.tallies(means)
+            is_exact = strata.has_exact_limit(sizes, shares)
+            if is_exact or not strata.union_is_tighter(sizes, shares, budget.left):
+                rule = rules.exact_classes if is_exact else rules.product_of_classes
+                errors = errors if side == UPPER else np.subtract(sizes, errors).tolist()
+                found = Limit.spending(rule, budget, errors=errors, sizes=sizes, shares=shares)
+                return found if side == UPPER else found.then(rules.complement)
         parts = [
             (f"class {label!r}, ", proof.limit(mean, part, side))
             for label, mean, part in zip(given, means, budget.split_evenly(len(means)), strict=True)
         ]
-        return Limit.joining(rules.weighted_sum, budget, parts, shares=shares, n=proof.sample.n)
+        return Limit.joining(rules.weighted_sum, budget, parts, shares=shares, n=sample.n)
 
     def observed(self, proof: Proof) -> str:
-        labels = [label for label in self._shares(proof.sample) if label in proof.sample.listed]
-        return _few(
-            [f"in class {label!r}, {ClassError(label).observed(proof)}" for label in labels]
-        )
+        shares = self._shares(proof.sample)
+        labels = [label for label in proof.sample.listed if label in shares]
+        return _few([f"in class {one!r}, {ClassError(one).observed(proof)}" for one in labels])
+
+    @classmethod
+    def from_record(cls, record: Record) -> Risk | None:
+        if not (classes := record._definition.get("classes")):
+            return None
+        shares = record._definition.get("shares")
+        return cls(None if shares is None else dict(zip(classes, shares, strict=True)))
+
+    @classmethod
+    def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
+        if not (classes := record._definition.get("classes")):
+            return True
+        shares = record._definition.get("shares") or [1 / len(classes)] * len(classes)
+        return _all_given(arithmetic, "shares", tuple(shares))
 
     @classmethod
     def scope(cls, record: Record) -> str:
         has_shares = record._definition["metric"] == "accuracy"
-        return " at the stated shares of the classes" if has_shares else ""
+        return " at the stated shares of the classes" * has_shares + super().scope(record)
 
 
 @dataclass(frozen=True)
@@ -144,18 +168,90 @@ class F1(Risk):
     def limit(self, proof: Proof, budget: Budget, side: int = UPPER) -> Limit:
         return super().limit(proof, budget, side).then(rules.f1_from_jaccard)
 
+    def difference(self, own: Proof, other: Proof, budget: Budget) -> Limit:
+        if own.is_binomial and other.is_binomial:
+            return ratio_difference(own, other, self.pos_label, "f1", budget)
+        return super().difference(own, other, budget)
+
+    @classmethod
+    def from_record(cls, record: Record) -> Risk | None:
+        return None if record.label is None else cls(record.label)
+
+    @classmethod
+    def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
+        return _all_given(arithmetic, "metric", "f1")
+
+
+@dataclass(frozen=True)
+class MacroF1(Risk):
+    """One minus the mean of the classes' F1 scores, which ``risk="f1_macro"`` also asks for.
+
+    It speaks of the classes that the certificate lists: the model's, or those in ``y_true`` and
+    ``y_pred``. One that is neither true nor predicted in any row scores 0. The certificate is named
+    ``macro_f1_loss``, and its ``at_least`` is the floor under the mean.
+    """
+
+    kind = "macro_f1"
+    compared = "macro F1"
+    has_monte_carlo_slack = is_linear = False
+
+    def _labels(self, sample: Sample) -> list[Any]:
+        return (sample.classes or []) if sample.found_classes else sample.listed
+
+    def conditions(self, sample: Sample) -> tuple[str, ...]:
+        if sample.found_classes and sample.weights is not None:
+            raise ValueError(
+                "With sample weights, a macro F1 cannot share δ among the classes that these rows "
+                "happen to show. List all that can occur, as labels= in certify_predictions."
+            )
+        return class_conditions(sample, by_truth=False)
+
+    def statement(self, sample: Sample) -> Statement:
+        labels = self._labels(sample)
+        meaning = "one minus the mean of the model's F1 scores on new rows, for the classes "
+        meaning += some_of(labels, _MOST_NAMED)
+        details = {"classes": all_recordable(labels)}
+        return Statement("macro_f1_loss", meaning, "macro F1", details=details)
+
+    def limit(self, proof: Proof, budget: Budget, side: int = UPPER) -> Limit:
+        labels, n = self._labels(proof.sample), proof.sample.n
+        if proof.is_binomial:
+            true, said = proof.sample.truth, proof.outcomes.predicted
+            counts = {
+                name: np.bincount(rows, minlength=len(labels))[: len(labels)].tolist()
+                for name, rows in {"right": true[true == said], "true": true, "said": said}.items()
+            }
+            return Limit.spending(rules.macro_f1, budget, **counts, n=n, side=side)
+        parts = [
+            (f"class {label!r}, ", F1(label).limit(proof, part, side))
+            for label, part in zip(labels, budget.split_evenly(len(labels)), strict=True)
+        ]
+        shares = [1 / len(labels)] * len(labels)
+        return Limit.joining(rules.weighted_sum, budget, parts, shares=shares, n=n)
+
+    def observed(self, proof: Proof) -> str:
+        labels = self._labels(proof.sample)
+        seen = [f"for class {one!r}, {F1(one).observed(proof)}" for one in labels[:_MOST_OBSERVED]]
+        return _few(seen + [""] * (len(labels) - len(seen)))
+
+    @classmethod
+    def from_record(cls, record: Record) -> Risk | None:
+        return cls() if record._definition["classes"] else None
+
 
 @dataclass(frozen=True)
 class RocAuc(Risk):
     """One minus the area under the ROC curve of one class against the rest. Ties count half.
 
     The certificate is named ``auc_loss[label]``, and says whose scores it is about: those that
-    `skpacbayes.operating_point` uses. It takes neither subjects nor weights.
+    `skpacbayes.operating_point` uses. It takes no weights. With subjects, the two rows come from
+    two new subjects, and a row counts as one over its subject's number of rows.
 
     Parameters
     ----------
     pos_label : optional
-        The class. With two classes, the default is the greater label.
+        The class. With two classes, the default is the greater label. With one column of scores it
+        is needed, unless the labels are 0 and 1, -1 and 1, or booleans.
     """
 
     pos_label: Hashable = None
@@ -168,10 +264,12 @@ class RocAuc(Risk):
         return Output.RANKING
 
     def _position(self, sample: Sample) -> int:
-        if sample.subjects is not None or sample.weights is not None:
-            raise ValueError("No bound on an AUC is proved with subjects or with sample weights.")
+        if sample.weights is not None:
+            raise ValueError("No bound on an AUC is proved with sample weights.")
         if self.pos_label is None and sample.n_listed != 2:
-            raise ValueError(f"RocAuc needs two classes or a pos_label; there are {sample.listed}.")
+            raise ValueError(
+                f"RocAuc needs two classes or a pos_label; there are {some_of(sample.listed)}."
+            )
         return 1 if self.pos_label is None else sample.position(self.pos_label)
 
     def statement(self, sample: Sample) -> Statement:
@@ -182,26 +280,44 @@ class RocAuc(Risk):
         )
         return Statement(f"auc_loss[{label}]", meaning, "AUC", fields={"label": recordable(label)})
 
-    def limit(self, proof: Proof, budget: Budget, side: int = UPPER) -> Limit:
+    def _scores(self, proof: Proof) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's score for the class, and whether it is of that class."""
         position, scores = self._position(proof.sample), proof.outcomes.predicted
-        is_positive = proof.sample.truth == position
-        if is_positive.all() or not is_positive.any():
+        return scores if scores.ndim == 1 else scores[:, position], proof.sample.truth == position
+
+    def limit(self, proof: Proof, budget: Budget, side: int = UPPER) -> Limit:
+        (scores, is_positive), subjects = self._scores(proof), proof.sample.subjects
+        is_high = is_positive if side == UPPER else ~is_positive
+        if is_high.all() or not is_high.any() or proof.sample.n < 2:
             found = Limit.spending(rules.trivial, budget)
-        else:
-            scores = scores if scores.ndim == 1 else scores[:, position]
-            ranked_high = is_positive if side == UPPER else ~is_positive
-            pairs = ranking.ranking_figures(scores[ranked_high], scores[~ranked_high])
+        elif subjects is None:
+            pairs = ranking.ranking_figures(scores[is_high], scores[~is_high])
             found = Limit.spending(rules.ranked_pairs, budget, pairs=pairs)
+        else:
+            pairs = ranking_bets.subject_figures(scores, is_high, proof.sample._owners, budget.left)
+            found = Limit.spending(rules.ranked_subjects, budget, pairs=pairs)
         return found if side == UPPER else found.then(rules.complement)
 
+    def difference(self, own: Proof, other: Proof, budget: Budget) -> Limit:
+        (scores, is_positive), (others, _) = self._scores(own), self._scores(other)
+        if is_positive.all() or not is_positive.any() or own.sample.subjects is not None:
+            return super().difference(own, other, budget)
+        pairs = ranking_bets.paired_figures(scores, others, is_positive, budget.left)
+        return Limit.spending(rules.paired_rankings, budget, pairs=pairs)
+
     def observed(self, proof: Proof) -> str:
-        n = int((proof.sample.truth == self._position(proof.sample)).sum())
-        return f"{n:,} rows of the class, ranked against {len(proof.sample.truth) - n:,} others"
+        sample, n = proof.sample, int(self._scores(proof)[1].sum())
+        among = "" if sample.subjects is None else f", in {sample.n:,} subjects"
+        return f"{n:,} rows of the class, ranked against {len(sample.truth) - n:,} others{among}"
+
+    @classmethod
+    def from_record(cls, record: Record) -> Risk | None:
+        return None if record.label is None else cls(record.label)
 
 
 @dataclass(frozen=True, eq=False)
 class Gap(Risk):
-    """The largest difference between two groups' rates.
+    """The largest difference between two groups' rates, or how far their ratio is below 1.
 
     It speaks of the groups that the certificate lists. One of them that has no rows may have any
     rate. A small gap does not make a model good: one that is always wrong has none. The certificate
@@ -215,11 +331,19 @@ class Gap(Risk):
         The share of wrong rows; or the share that is labelled ``pos_label``, among all rows, among
         those of that class, or among those of other classes.
     pos_label : default=1
+    ratio : bool, default=False
+        Bound one minus the lowest group's rate over the highest's, which is 0 if all rates are 0.
+        ``at_least`` is then the floor under that ratio, which the four-fifths rule asks for. The
+        certificate is named ``<rate>_relative_gap``.
+    categories : sequence, optional
+        As in `ByGroup`.
     """
 
     groups: Groups
     rate: str = "error"
     pos_label: Hashable = 1
+    ratio: bool = False
+    categories: Sequence[Hashable] | None = None
     kind = "gap"
     quantity, compared = "gap", "the gap between groups"
     has_monte_carlo_slack = False
@@ -232,68 +356,99 @@ class Gap(Risk):
     def __post_init__(self) -> None:
         if self.rate not in _RATES:
             raise ValueError(f"rate must be one of {list(_RATES)}, got {self.rate!r}.")
+        if not isinstance(self.ratio, bool | np.bool_):
+            raise ValueError(f"ratio must be True or False, got {self.ratio!r}.")
+
+    def conditions(self, sample: Sample) -> tuple[str, ...]:
+        return group_conditions(sample, self)
 
     def statement(self, sample: Sample) -> Statement:
         names, _, column = sample.groups[self]
         if len(names) < 2:
             raise ValueError(f"A gap needs at least two groups, and these rows have only {names}.")
         label = None if self.rate == "error" else spelled(self.pos_label, sample)
+        listed = some_of(names, _MOST_NAMED)
+        kind, which = "gap", f"the largest difference between two of the groups {listed}"
+        if self.ratio:
+            kind, which = (
+                "relative_gap",
+                f"one minus the lowest ratio of two of the groups {listed}",
+            )
         return Statement(
-            f"{self.rate}_gap" + (f"[{column}]" if column else ""),
-            f"the largest difference between two of the groups {names}, on new rows, in "
-            + _RATES[self.rate].format(label),
-            details={"rate": self.rate, "groups": names},
+            f"{self.rate}_{kind}" + (f"[{column}]" if column else ""),
+            f"{which}, on new rows, in {_RATES[self.rate].format(label)}",
+            f"ratio of the groups' {self.rate.replace('_', ' ')} rates" if self.ratio else None,
+            details={"rate": self.rate, "groups": names, "ratio": bool(self.ratio)},
             fields={"column": column, "label": recordable(label)},
-            assumptions=group_assumptions(sample),
         )
 
     def _means(self, sample: Sample) -> list[Mean]:
         names, codes, _ = sample.groups[self]
+        order = np.argsort(codes.astype(np.min_scalar_type(len(names))), kind="stable")
+        groups = np.split(order, np.bincount(codes, minlength=len(names)).cumsum()[:-1])
         if self.rate == "error":
-            return [Mean(rows=np.flatnonzero(codes == code)) for code in range(len(names))]
+            return [Mean(rows=rows) for rows in groups]
         position = sample.position(self.pos_label)
-        counts = self.rate == "selection" or (sample.truth == position) == (self.rate == "recall")
-        return [
-            Mean(lambda _, said: said == position, np.flatnonzero(counts & (codes == code)))
-            for code in range(len(names))
-        ]
+        if self.rate != "selection":
+            counts = (sample.truth == position) == (self.rate == "recall")
+            groups = [rows[counts[rows]] for rows in groups]
+        return [Mean(lambda _, said: said == position, rows) for rows in groups]
 
     def limit(self, proof: Proof, budget: Budget, side: int = UPPER) -> Limit:
-        means, n = self._means(proof.sample), proof.sample.n
+        means, n, ratio = self._means(proof.sample), proof.sample.n, bool(self.ratio)
+        if proof.is_binomial and len(means) <= _MOST_PAIRED_GROUPS[side]:
+            counts, sizes = proof.tallies(means)
+            inputs = {"counts": counts, "sizes": sizes, "ratio": ratio, "side": side}
+            return Limit.spending(rules.pairs_of_groups, budget, **inputs)
         if proof.is_holdout and side == UPPER:
             # Which groups truly are highest and lowest is not random, so only their limits matter.
             high, low = budget.split(HALVES)
-            highs, lows = (
-                [proof.upper(m, high) for m in means],
-                [proof.lower(m, low) for m in means],
-            )
+            highs = [proof.upper(mean, high) for mean in means]
+            lows = [proof.lower(mean, low) for mean in means]
             spent = [("highest group, ", highs[0].budget), ("lowest group, ", lows[0].budget)]
-            return Limit.by(rules.largest_gap, budget.join(spent), *highs, *lows, n=n)
+            return Limit.by(rules.largest_gap, budget.join(spent), *highs, *lows, n=n, ratio=ratio)
         shares, names = iter(budget.split_evenly(2 * len(means))), proof.sample.groups[self].names
         parts = [
             (f"group {name!r} {where}, ", proof.limit(mean, next(shares), direction))
             for direction, where in ((side, "as the higher"), (-side, "as the lower"))
             for name, mean in zip(names, means, strict=True)
         ]
-        return Limit.joining(rules.largest_gap, budget, parts, n=n)
+        return Limit.joining(rules.largest_gap, budget, parts, n=n, ratio=ratio)
 
     def observed(self, proof: Proof) -> str:
-        sample = proof.sample
-        sizes = [(mean, len(sample.truth[mean.rows])) for mean in self._means(sample)]
-        rates = (f"{proof.measure(m):.1%} of {n:,} rows" if n else "no rows" for m, n in sizes)
-        names = sample.groups[self].names
-        return _few([f"{rate} in {name!r}" for rate, name in zip(rates, names, strict=True)])
+        sample, seen = proof.sample, []
+        for name, mean in zip(sample.groups[self].names, self._means(sample), strict=True):
+            n = len(sample.terms(sample.truth[mean.rows], mean.rows))
+            rate = f"{proof.measure(mean):.1%} of {n:,} {sample.unit or 'row'}s" if n else "no rows"
+            seen.append(f"{rate} in {name!r}")
+        return _few(seen)
 
     @classmethod
-    def scope(cls, record: Record) -> str:
-        return ""
+    def from_record(cls, record: Record) -> Risk | None:
+        given = record._definition
+        # Releases before 0.4 named every group, and had no ratio.
+        is_worded_otherwise = len(given["groups"]) > _MOST_NAMED and "ratio" not in given
+        if is_worded_otherwise or (record.label is None and given["rate"] != "error"):
+            return None
+        return cls("groups", given["rate"], record.label, given.get("ratio", False))
+
+    @classmethod
+    def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
+        return _all_given(arithmetic, "ratio", record._definition.get("ratio", False))
 
     @classmethod
     def conclusion(cls, record: Record, printed: Printed) -> str:
-        rate = record._definition["rate"].replace("_", " ") + " rate" + super().scope(record)
+        rate = record._definition["rate"].replace("_", " ") + " rate" + cls.scope(record)
+        if record._definition["metric"]:
+            return f"the lowest group's {rate} is {printed.metric} of the highest group's"
         return f"no two of the groups differ in the {rate} by more than {printed.difference}"
 
 
-def _few(items: list[str], most: int = 6) -> str:
-    more = f"; and {len(items) - most} more" if len(items) > most else ""
-    return "; ".join(items[:most]) + more
+def _all_given(arithmetic: Mapping[str, Any], name: str, value: Any) -> bool:
+    """Tell whether each rule that takes this input was given this value."""
+    return all(step[name] == value for step in rules.steps(arithmetic) if name in step)
+
+
+def _few(items: list[str], most: int = _MOST_OBSERVED, between: str = "; ") -> str:
+    more = f"{between}and {len(items) - most:,} more" if len(items) > most else ""
+    return between.join(items[:most]) + more

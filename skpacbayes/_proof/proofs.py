@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -10,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import _gaffke
-from . import rules
+from . import paired_ratios, rules
 from .budget import Budget
 from .rules import UPPER, Limit
 from .sample import Mean, Outcomes, Sample, total
@@ -62,6 +63,16 @@ class Proof(ABC):
             values if weights is None else values * weights[mean.rows], mean.rows
         )
 
+    @property
+    def is_binomial(self) -> bool:
+        """Whether the mistakes in each class or group are independent coin flips."""
+        return self.is_holdout and self.sample.subjects is None and self.sample.weights is None
+
+    def tallies(self, means: Sequence[Mean]) -> tuple[list[int], list[int]]:
+        """Return how many rows each of these binomial means has lost, and how many it has."""
+        losses = [self.row_losses(mean) for mean in means]
+        return [int(np.count_nonzero(one)) for one in losses], list(map(len, losses))
+
     def is_ratio(self, mean: Mean) -> bool:
         return mean.among is not None or self.sample.weights is not None
 
@@ -98,11 +109,6 @@ class HoldoutProof(Proof):
         loss = total(lost) / (len(lost) if weights is None else total(weights))
         return {"levels": _gaffke.levels(losses, weights), "loss": min(1.0, loss)}
 
-    @property
-    def is_binomial(self) -> bool:
-        """Whether each class's mistakes are independent coin flips."""
-        return self.sample.subjects is None and self.sample.weights is None
-
 
 @dataclass(frozen=True, eq=False)
 class PairedProof(HoldoutProof):
@@ -117,3 +123,10 @@ class PairedProof(HoldoutProof):
 
     def _range(self, mean: Mean) -> tuple[float, float]:
         return mean.low - mean.high, mean.high - mean.low
+
+
+def ratio_difference(own: Proof, other: Proof, label: Any, metric: str, budget: Budget) -> Limit:
+    """Bound one binomial proof's loss of "f1" or of "precision" for a label, minus another's."""
+    labels = own.sample.truth, own.outcomes.predicted, other.outcomes.predicted
+    counts = paired_ratios.count_kinds(*(one == own.sample.position(label) for one in labels))
+    return Limit.spending(rules.paired_rows, budget, counts=counts, metric=metric)

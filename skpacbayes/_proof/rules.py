@@ -6,6 +6,7 @@ A bound is only ever computed by a rule, and the certificate records the rule's 
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ import numpy as np
 from scipy import special
 
 from .. import _gaffke, bounds
-from . import ranking, splits, strata
+from . import paired_ratios, ranking, ranking_bets, splits, strata, two_binomials
 from .budget import Budget
 from .markov import LEAST_UNIFORM
 
@@ -145,16 +146,98 @@ def gaffke(levels: Mapping[str, Any], loss: float, delta: float) -> Figures:
 def product_of_classes(
     errors: Sequence[int], sizes: Sequence[int], shares: Sequence[float], delta: float
 ) -> Figures:
-    rates = (lost / size if size else 1.0 for lost, size in zip(errors, sizes, strict=True))
-    loss = min(1.0, math.fsum(share * rate for share, rate in zip(shares, rates, strict=True)))
+    loss = _weighted_error(errors, sizes, shares)
     bound = strata.weighted_error_limit(errors, sizes, shares, delta)
     return Figures(bound, loss, loss, sum(sizes), "product_of_classes")
+
+
+@rule
+def exact_classes(
+    errors: Sequence[int], sizes: Sequence[int], shares: Sequence[float], delta: float
+) -> Figures:
+    loss = _weighted_error(errors, sizes, shares)
+    bound = max(loss, strata.exact_error_limit(errors, sizes, shares, delta))
+    return Figures(bound, loss, loss, sum(sizes), "exact_classes")
+
+
+def _weighted_error(errors: Sequence[int], sizes: Sequence[int], shares: Sequence[float]) -> float:
+    _require(min(shares) >= 0 and math.isclose(sum(shares), 1), "The shares do not sum to 1.")
+    rates = (lost / size if size else 1.0 for lost, size in _counts(errors, sizes))
+    return min(1.0, math.fsum(share * rate for share, rate in zip(shares, rates, strict=True)))
+
+
+def _counts(hits: Sequence[int], sizes: Sequence[int]) -> list[tuple[int, int]]:
+    counts = list(zip(hits, sizes, strict=True))
+    _require(all(0 <= hit <= size for hit, size in counts), "A count exceeds its rows.")
+    return counts
+
+
+@rule
+def pairs_of_groups(
+    counts: Sequence[int], sizes: Sequence[int], ratio: bool, side: int, delta: float
+) -> Figures:
+    """Limit the highest rate minus the lowest, or one minus the lowest over the highest."""
+    pairs = list(itertools.permutations(_counts(counts, sizes), 2))
+    if side == UPPER:  # which groups truly are highest and lowest is not random
+        contrast = two_binomials.highest_contrast(pairs, ratio, delta)
+    else:
+        each = delta / len(pairs)
+        contrast = -min(two_binomials.highest_contrast([pair], ratio, each) for pair in pairs)
+    rates = [count / size for count, size in zip(counts, sizes, strict=True) if size] or [0.0]
+    seen = _gap(max(rates), min(rates), ratio)
+    bound = (-math.expm1(-max(0.0, contrast)) if ratio else contrast) + side * 1e-15
+    bound = min(1.0, max(seen, bound)) if side == UPPER else max(0.0, min(seen, bound))
+    return Figures(bound, seen, seen, sum(sizes), "two_binomials", side=side)
+
+
+@rule
+def share_of_two(
+    counts: Sequence[int], sizes: Sequence[int], share: float, delta: float
+) -> Figures:
+    """Limit s·a / (s·a + (1 - s)·b), where s is the share, and a and b are the two rates."""
+    first, second = _counts(counts, sizes)
+    log_ratio = two_binomials.highest_contrast([(first, second)], True, delta)
+    bound = float(special.expit(math.log(share / (1 - share)) + log_ratio)) * ROUND_UP
+    lost, kept = share * counts[0] * sizes[1], (1 - share) * counts[1] * sizes[0]
+    loss = lost / (lost + kept) if kept else 1.0
+    return Figures(min(1.0, max(loss, bound)), loss, loss, sum(sizes), "two_binomials")
+
+
+@rule
+def paired_rows(counts: Sequence[int], metric: str, delta: float) -> Figures:
+    _require(min(counts) >= 0, "A count is negative.")
+    bound, loss = paired_ratios.limit(counts, metric, delta)
+    return Figures(bound, loss, loss, sum(counts), "paired_rows")
+
+
+@rule
+def macro_f1(
+    right: Sequence[int], true: Sequence[int], said: Sequence[int], n: int, side: int, delta: float
+) -> Figures:
+    """Take each class's rows that were labelled rightly, that have it, and that were given it."""
+    _counts([*right, *right, sum(true), sum(said)], [*true, *said, n, n])
+    loss = 1 - float(np.mean(2 * np.array(right) / np.maximum(1, np.add(true, said))))
+    found = strata.macro_f1_limit(right, [true, said], side == UPPER, delta)
+    bound = max(loss, found) if side == UPPER else min(loss, 1 - found)
+    return Figures(bound, loss, loss, n, "macro_f1", side=side)
 
 
 @rule
 def ranked_pairs(pairs: Mapping[str, Any], delta: float) -> Figures:
     loss, n = pairs["loss"], pairs["n_positives"] + pairs["n_negatives"]
     return Figures(ranking.ranking_limit(pairs, delta), loss, loss, n, "ranked_pairs")
+
+
+@rule
+def paired_rankings(pairs: Mapping[str, Any], delta: float) -> Figures:
+    loss, n = pairs["loss"], pairs["n_positives"] + pairs["n_negatives"]
+    return Figures(ranking_bets.paired_limit(pairs, delta), loss, loss, n, "paired_rankings")
+
+
+@rule
+def ranked_subjects(pairs: Mapping[str, Any], delta: float) -> Figures:
+    bound, loss = ranking_bets.subject_limit(pairs, delta), pairs["loss"]
+    return Figures(bound, loss, loss, pairs["n"], "ranked_subjects")
 
 
 # Limits that a choice of threshold or distance proved. One recomputed after it would be false.
@@ -356,15 +439,20 @@ def weighted_sum(*parts: Figures, shares: Sequence[float], n: int) -> Figures:
     return _combined(parts, [max(-1.0, min(1.0, value)) for value in sums], n, "sum of bounds")
 
 
+def _gap(high: float, low: float, ratio: bool) -> float:
+    return (high - low) / high if ratio and high > 0 else high - low
+
+
 @rule
-def largest_gap(*parts: Figures, n: int) -> Figures:
+def largest_gap(*parts: Figures, n: int, ratio: bool = False) -> Figures:
     """Take a limit on each group's rate from one side, and then on each from the other side."""
     highs, lows = parts[: len(parts) // 2], parts[len(parts) // 2 :]
     tops = sorted(range(len(highs)), key=lambda i: -highs[i].bound)[:2]
     bottoms = sorted(range(len(lows)), key=lambda i: lows[i].bound)[:2]
-    gap = max(highs[i].bound - lows[j].bound for i in tops for j in bottoms if i != j)
+    gap = max(_gap(highs[i].bound, lows[j].bound, ratio) for i in tops for j in bottoms if i != j)
     rates = [part.loss for part in highs if part.n] or [0.0]
-    bound, seen = min(1.0, max(0.0, gap + highs[0].side * 1e-15)), max(rates) - min(rates)
+    bound = min(1.0, max(0.0, gap + highs[0].side * 1e-15))
+    seen = _gap(max(rates), min(rates), ratio)
     return _combined(parts, [bound, seen, seen], n, "gap between bounds")
 
 
@@ -376,6 +464,7 @@ def difference_up(first: float, second: float) -> float:
 
 @rule
 def difference(upper: Figures, lower: Figures) -> Figures:
+    _require((upper.side, lower.side) == (UPPER, LOWER), "The limits are on the wrong sides.")
     values = [own - other for own, other in zip(upper.values, lower.values, strict=True)]
     values[0] = difference_up(upper.bound, lower.bound)
     return _combined([upper, lower], values, upper.n, "difference of two bounds")

@@ -1,4 +1,4 @@
-"""Bound Σ share · error over classes whose counts of errors are independent and binomial."""
+"""Bound Σ share · error, or a macro F1, over classes whose counts of errors are binomial."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ import numpy as np
 from scipy import optimize
 
 from .. import bounds
+from .two_binomials import BRACKET_SHARE, Rate, highest_sum, interval
 
 _TYPICAL_ERROR = 0.1
+_CLASS_BRACKETS_SHARE = 0.2  # of a macro F1's δ
 
 
 def weighted_error_limit(
@@ -57,6 +59,65 @@ def union_is_tighter(sizes: Sequence[int], shares: Sequence[float], delta: float
         for wrong, size, share in zip(errors, sizes, shares, strict=True)
     )
     return union <= weighted_error_limit(errors, sizes, shares, delta)
+
+
+def has_exact_limit(sizes: Sequence[int], shares: Sequence[float]) -> bool:
+    return len(sizes) == 2 or _are_alike(sizes, shares)
+
+
+def _are_alike(sizes: Sequence[int], shares: Sequence[float]) -> bool:
+    return len(sizes) > 1 and len(set(zip(sizes, shares, strict=True))) == 1 and sizes[0] > 0
+
+
+def exact_error_limit(
+    errors: Sequence[int], sizes: Sequence[int], shares: Sequence[float], delta: float
+) -> float:
+    """Return the limit that binomial tails give, for two classes or for any that are alike."""
+    if not any(errors):  # Chernoff's bound is then exact
+        return weighted_error_limit(errors, sizes, shares, delta)
+    if _are_alike(sizes, shares):
+        pooled = bounds.clopper_pearson(sum(errors), sum(sizes), delta)
+        return min(1.0, max(pooled, (sum(errors) + 1) / sum(sizes) * (1 + 1e-12)))
+    # This floor lets the case of no errors do without brackets.
+    floor = weighted_error_limit([0, 0], sizes, shares, delta * (1 - BRACKET_SHARE))
+    first, second = sorted(map(Rate, errors, sizes, shares))
+    return min(1.0, max(floor, highest_sum([(first, second)], delta)))
+
+
+def macro_f1_limit(
+    right: Sequence[int], sizes: Sequence[Sequence[int]], of_loss: bool, delta: float
+) -> float:
+    """Limit the mean of the classes' F1 from above, or the mean of one minus it.
+
+    `sizes` count each class's rows by the truth, and by the prediction. Given the first, the
+    recalls' counts are independent binomials; given the second, the precisions' are.
+    """
+    ends, totals = [], []
+    for size in np.array(sizes):
+        hits, seen = size - right if of_loss else np.array(right), size > 0
+        n_seen = max(1, seen.sum())
+        level = delta * _CLASS_BRACKETS_SHARE / (4 * n_seen)
+        ends.append(np.array([interval(k, n, level) for k, n in zip(hits, size, strict=True)]).T)
+        classes = hits[seen].tolist(), size[seen].tolist(), [1 / n_seen] * seen.sum()
+        limit = exact_error_limit if has_exact_limit(*classes[1:]) else weighted_error_limit
+        totals.append(n_seen * limit(*classes, delta * (1 - _CLASS_BRACKETS_SHARE) / 2))
+
+    # Each class's value is convex in its two rates, and so highest at a corner of its brackets.
+    first, second = ends[0][[0, 0, 1, 1]], ends[1][[0, 1, 0, 1]]
+    true, predicted = np.array(sizes)
+    if of_loss:
+        values = 1 - 2 * (1 - first) * (1 - second) / np.maximum(2 - first - second, 1e-15)
+    else:  # a harmonic mean lies below its tangent at any split
+        split = (true + 1e-9) / (true + predicted + 2e-9)
+        values = 2 * split**2 * first + 2 * (1 - split) ** 2 * second
+
+    def dual(price: float, other_price: float) -> float:
+        """Return a limit that is valid for any prices of the two totals, and convex in them."""
+        net = values - price * first * (true > 0) - other_price * second * (predicted > 0)
+        return (net.max(axis=0).sum() + price * totals[0] + other_price * totals[1]) / len(right)
+
+    best = _minimum(lambda price: _minimum(lambda other_price: dual(price, other_price)))
+    return min(1.0, best + 1e-12)
 
 
 def _minimum(function: Callable[[float], float]) -> float:

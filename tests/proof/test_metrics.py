@@ -6,6 +6,7 @@ from scipy import stats
 from sklearn import metrics
 
 from skpacbayes import bounds, certify_predictions
+from skpacbayes._proof.metrics import MacroF1
 from skpacbayes.risks import F1, BalancedError, Cost, Gap, Loss, RocAuc
 
 RNG = np.random.default_rng(0)
@@ -15,6 +16,7 @@ SAID, OTHER = (
 )
 SCORES = (RNG.normal(size=900) + 1.5 * (Y == 1)).round(1)
 GROUPS, WEIGHTS = RNG.choice(["a", "b", "c"], 900), RNG.uniform(1, 10, 900)
+EQUAL = {"sample_weight": np.ones(900), "max_weight": 1}
 
 
 def binomial_limit(errors, n, delta):
@@ -51,18 +53,92 @@ def test_f1_is_a_binomial_limit_on_the_true_or_predicted_positives():
     assert found.at_least == pytest.approx(2 * jaccard / (1 + jaccard))
 
 
-def test_a_gap_takes_two_limits_for_any_number_of_groups():
+@pytest.mark.parametrize("ratio", [False, True])
+def test_a_gap_is_within_two_limits_for_any_number_of_groups(ratio):
+    def gap(high, low):
+        return 1 - low / high if ratio else high - low
+
     said = SAID == 1
     counts = {
         g: (said[(g == GROUPS) & (Y == 1)].sum(), ((g == GROUPS) & (Y == 1)).sum()) for g in "abc"
     }
     high = {g: binomial_limit(k, n, 0.025) for g, (k, n) in counts.items()}
     low = {g: 1 - binomial_limit(n - k, n, 0.025) for g, (k, n) in counts.items()}
-    found = certify_predictions(Y, SAID, risk=Gap(GROUPS, "recall"))
-    assert found.bound == pytest.approx(max(high[g] - low[h] for g in high for h in low if g != h))
-    assert found.empirical_risk == pytest.approx(np.ptp([k / n for k, n in counts.values()]))
-    assert found.at_least is None
-    assert "['a', 'b', 'c']" in found.meaning
+    widest = max(gap(high[g], low[h]) for g in high for h in low if g != h)
+    risk, rates = Gap(GROUPS, "recall", ratio=ratio), [k / n for k, n in counts.values()]
+    apart = certify_predictions(Y, SAID, risk=risk, **EQUAL)
+    paired = certify_predictions(Y, SAID, risk=risk)
+    assert apart.bound == pytest.approx(widest)
+    assert paired.empirical_risk + 0.05 < paired.bound < widest - 0.04
+    for found in (apart, paired):
+        assert found.empirical_risk == pytest.approx(gap(max(rates), min(rates)))
+        assert found.at_least == (1 - found.bound if ratio else None)
+        assert "['a', 'b', 'c']" in found.meaning
+        found.verify()
+
+
+def test_no_message_or_meaning_names_hundreds_of_classes_or_groups():
+    y = np.arange(3000) % 300
+    shares = dict.fromkeys(range(300), 1 / 300)
+    for risk in (BalancedError(), BalancedError(shares), MacroF1(), Gap(y)):
+        found = certify_predictions(y, y, risk=risk)
+        assert "280 more" in found.meaning
+        assert len(found.meaning + found.observed) < 1100
+        found.verify()
+    for given in ({"risk": BalancedError({0: 1})}, {"risk": RocAuc(), "y_score": y}):
+        with pytest.raises(ValueError, match="more") as refusal:
+            certify_predictions(y, y, **given)
+        assert len(str(refusal.value)) < 300
+
+
+def test_with_subjects_a_list_that_the_rows_show_is_refused():
+    who = np.arange(900) // 3
+    for risk in (Gap(GROUPS), BalancedError(), MacroF1()):
+        with pytest.raises(ValueError, match="List all that can occur"):
+            certify_predictions(Y, SAID, risk=risk, subjects=who)
+    with pytest.raises(ValueError, match="List all that can occur"):
+        certify_predictions(Y, SAID, risk=MacroF1(), sample_weight=WEIGHTS, max_weight=10)
+    found = certify_predictions(Y, SAID, risk=Gap(who % 2), subjects=who)
+    assert "of 150 subjects in '0'" in found.observed
+
+
+@pytest.mark.filterwarnings("ignore:y_pred holds")
+def test_macro_f1_is_scikit_learns_also_with_a_label_that_is_never_true():
+    for said in (SAID, np.where(np.arange(900) < 3, 7, SAID)):
+        found = certify_predictions(Y, said, risk=MacroF1())
+        score = metrics.f1_score(Y, said, average="macro")
+        assert 1 - found.empirical_risk == pytest.approx(score)
+        assert score - 0.05 < found.at_least < score
+        found.verify()
+
+
+def test_with_subjects_each_one_has_the_same_weight_in_the_auc():
+    who = np.random.default_rng(0).integers(200, size=900)
+    found, shuffled = (
+        certify_predictions(Y[rows] == 1, y_score=SCORES[rows], risk="roc_auc", subjects=ids[rows])
+        for rows, ids in ((slice(None), who), (np.argsort(WEIGHTS), -who))
+    )
+    auc = metrics.roc_auc_score(Y == 1, SCORES, sample_weight=1 / np.bincount(who)[who])
+    assert 1 - found.empirical_risk == pytest.approx(auc)
+    assert auc - 0.12 < found.at_least < auc
+    assert (found.n_samples, found.arithmetic) == (len(set(who)), shuffled.arithmetic)
+    found.verify()
+
+
+def test_a_paired_auc_proves_that_finer_scores_are_better():
+    rng = np.random.default_rng(1)
+    y = rng.random(4000) < 0.4
+    fine = rng.normal(size=4000) + y
+    coarse = 1.0 * (fine > 0) + (fine > 1)
+    found, shuffled = (
+        certify_predictions(y[rows], y_score=fine[rows], baseline=coarse[rows], risk="roc_auc")
+        for rows in (slice(None), rng.permutation(4000))
+    )
+    gain = metrics.roc_auc_score(y, fine) - metrics.roc_auc_score(y, coarse)
+    assert found.empirical_risk == pytest.approx(-gain)
+    assert -gain < found.bound < -gain / 2
+    assert found.arithmetic == shuffled.arithmetic
+    found.verify()
 
 
 def test_a_listed_class_or_group_without_rows_may_have_any_rate():
@@ -78,16 +154,19 @@ def test_shares_give_the_error_at_other_prevalences():
     assert found.empirical_risk == pytest.approx(expected)
 
 
-def test_a_baseline_is_paired_unless_a_model_decides_which_rows_count():
+def test_a_baseline_is_paired_row_by_row():
     paired = certify_predictions(Y, SAID, baseline=OTHER)
     differences = 1.0 * (SAID != Y) - (OTHER != Y)
     assert paired.bound == pytest.approx(2 * bounds.gaffke((differences + 1) / 2, 0.05) - 1)
     assert (paired.bound < 0, paired.at_least) == (True, None)
 
-    apart = certify_predictions(Y, SAID, baseline=OTHER, risk="precision")
-    own = binomial_limit((Y[SAID == 1] != 1).sum(), (SAID == 1).sum(), 0.025)
-    other = 1 - binomial_limit((Y[OTHER == 1] == 1).sum(), (OTHER == 1).sum(), 0.025)
-    assert apart.bound == pytest.approx(own - other)
+    gain = np.subtract(*(metrics.f1_score(Y == 1, said == 1) for said in (SAID, OTHER)))
+    given = {"baseline": OTHER, "risk": F1(1)}
+    paired = certify_predictions(Y, SAID, **given)
+    apart = certify_predictions(Y, SAID, **EQUAL, **given)
+    assert paired.empirical_risk == pytest.approx(-gain) == apart.empirical_risk
+    assert -gain < paired.bound < apart.bound - 0.02
+    paired.verify()
 
 
 def test_equal_weights_change_nothing_and_a_higher_ceiling_costs():
@@ -152,8 +231,9 @@ def test_a_known_risk_is_covered(name, extra):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (lambda: {"risk": "roc_auc", "y_score": SCORES}, "two classes or a pos_label"),
-        (lambda: {"risk": RocAuc(1), "y_score": SCORES, "subjects": Y}, "No bound on an AUC"),
+        (lambda: {"risk": "roc_auc", "y_score": SCORES}, "say for which"),
+        (lambda: {"risk": RocAuc(1), "y_score": SCORES, **EQUAL}, "No bound on an AUC"),
+        (lambda: {"risk": Gap(GROUPS, ratio="yes")}, "True or False"),
         (lambda: {"risk": RocAuc(1)}, "needs y_score"),
         (lambda: {"risk": F1("yes")}, "not among"),
         (lambda: {"risk": Gap(np.zeros(900))}, "at least two groups"),
@@ -166,7 +246,7 @@ def test_a_known_risk_is_covered(name, extra):
         (lambda: {"risk": Loss(lambda y, p: np.cumsum(y) % 2, 0, 1)}, "other rows"),
         (lambda: {"sample_weight": WEIGHTS}, "go together"),
         (lambda: {"sample_weight": WEIGHTS, "max_weight": 9}, "must be from 0 to"),
-        (lambda: {"risk": ["f1", RocAuc(1)], "y_score": SCORES, "baseline": Y}, "two calls"),
+        (lambda: {"risk": [F1(1), RocAuc(1)], "y_score": SCORES, "baseline": Y}, "baseline_score"),
     ],
 )
 def test_what_has_no_proof_is_refused(arguments, message):

@@ -5,7 +5,8 @@ import pytest
 from scipy import optimize, stats
 
 from skpacbayes import bounds
-from skpacbayes._proof.strata import union_is_tighter, weighted_error_limit
+from skpacbayes._proof import rules
+from skpacbayes._proof.strata import exact_error_limit, union_is_tighter, weighted_error_limit
 
 
 @pytest.mark.parametrize("delta", [1e-100, 0.05, 0.9])
@@ -55,3 +56,39 @@ def test_the_union_wins_for_a_small_class_beside_a_large_one():
     assert union_is_tighter([100, 2000], [0.5, 0.5], 0.05)
     assert not union_is_tighter([1000, 1000], [0.5, 0.5], 0.05)
     assert not union_is_tighter([200] * 10, [0.1] * 10, 0.05)
+
+
+@pytest.mark.parametrize(("delta", "least"), [(0.05, 0.045), (0.3, 0.28), (0.8, 0.5)])
+def test_the_worst_case_of_equal_classes(delta, least):
+    totals = np.array(list(itertools.product(range(5), repeat=3))).sum(axis=1)
+    spread = ([(total + i) // 3 for i in range(3)] for total in range(13))
+    limits = np.array([exact_error_limit(one, [4] * 3, [1 / 3] * 3, delta) for one in spread])
+    assert limits[3] == pytest.approx(max(stats.beta.isf(delta, 4, 9), 4 / 12))
+    rng = np.random.default_rng(0)
+    rates = np.r_[rng.beta(0.3, 0.3, (3000, 3)), rng.random((500, 1)).repeat(3, axis=1)]
+    each = stats.binom.pmf(np.arange(5), 4, rates[:, :, None])
+    mass = np.einsum("ti,tj,tk->tijk", *each.transpose(1, 0, 2)).reshape(len(rates), -1)
+    failures = np.sum(mass * (limits[totals] < rates.mean(axis=1)[:, None]), axis=1)
+    assert least < failures.max() <= delta
+
+
+def macro_f1_loss(table):
+    return 1 - np.mean(2 * table.diagonal() / (table.sum(axis=0) + table.sum(axis=1)))
+
+
+def test_macro_f1_covers_all_recalls_and_precisions_within_their_own_limits():
+    table = np.array([[300, 20, 5, 0], [40, 90, 9, 1], [2, 9, 30, 4], [0, 6, 7, 11]])
+    right, sizes = table.diagonal(), np.array([table.sum(axis=1), table.sum(axis=0)])
+    rng, loss = np.random.default_rng(0), macro_f1_loss(table)
+    tails = 0.01 / 16, 1 - 0.01 / 16
+    low, high = (stats.beta.ppf(q, sizes - right + (q > 0.5), right + (q < 0.5)) for q in tails)
+    errors = low + (high - low) * rng.beta(0.2, 0.2, (200_000, 2, 4))
+    losses = 1 - stats.hmean(1 - errors, axis=1).mean(axis=1)
+    for side, counts, rates in ((1, sizes - right, errors), (-1, [right, right], 1 - errors)):
+        most = [
+            weighted_error_limit(*one, [0.25] * 4, 0.02) for one in zip(counts, sizes, strict=True)
+        ]
+        worst = (side * losses[(rates.mean(axis=2) <= most).all(axis=1)]).max()
+        found = rules.macro_f1(right, *sizes, table.sum(), side, 0.05)
+        assert found.loss == pytest.approx(loss)
+        assert worst <= side * found.bound < worst + 0.03
