@@ -20,6 +20,7 @@ from .._checks.diagnostics import find_row_numbers
 from .._checks.reuse import FAULTS, MEMORY, cell_hashes, reused_share
 from .._data.alerts import warn
 from .._data.labels import coarse_labels, read_labels, read_numbers
+from .._data.settings import draw_seed, record_settings
 from .._data.subjects import check_indexes, read_subjects
 from .._data.table import Table
 from .._proof.record import check_format
@@ -31,7 +32,6 @@ from .fitted.identity import RowPrints
 from .fitted.model import FittedModel, Runtime
 from .fitted.reading import read_table, warn_of_false_categories
 from .fitting import Labelled, Learner, fit_model
-from .storage import draw_seed, record_settings
 
 
 class CertifiedEstimator(Certifiable, BaseEstimator):

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.neural_network import MLPClassifier
+from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
 
 from .._certify.evidence import Evidence
 from .._certify.request import Request
@@ -22,6 +24,7 @@ from .export.derandomizing import fix_mlp
 from .fitted.bound_rows import table_of
 from .mlp.fitting import MLPLearner
 from .mlp.model import FittedMLP
+from .mlp.summary import summarise
 from .mlp.supplied_priors import read_classes
 from .mlp.tasks import Classification, Regression
 from .parameters import GaussianPrior, GeometricGrid, Recipe
@@ -29,16 +32,18 @@ from .settings import MLPSettings
 from .tensors import ACTIVATIONS
 
 _AUTO = StrOptions({"auto"})
+_POSITIVE = Interval(Real, 0, None, closed="neither")
 
 MLP_CONSTRAINTS: dict[str, list[Any]] = {
     "hidden_layer_sizes": [_AUTO, "array-like", Interval(Integral, 1, None, closed="left")],
     "activation": [StrOptions(set(ACTIVATIONS))],
     "prior_fraction": [_AUTO, Interval(Real, 0, 1, closed="right")],
     "preprocessor": [StrOptions({"auto", "learned"}), HasMethods(["fit", "transform"]), None],
-    "lambda_grid": [_AUTO, "array-like", GeometricGrid],
+    "keep": [StrOptions({"auto", "best", "posterior", "prior"})],
+    "lambda_grid": [_AUTO, _POSITIVE, "array-like", GeometricGrid],
     "covariance": [StrOptions({"auto", "diagonal", "subspace"})],
     "batch_size": [_AUTO, Interval(Integral, 1, None, closed="left")],
-    "learning_rate": [_AUTO, Interval(Real, 0, None, closed="neither")],
+    "learning_rate": [_AUTO, _POSITIVE],
     "max_epochs": [_AUTO, Interval(Integral, 1, None, closed="left")],
     "pretrain_epochs": [_AUTO, Interval(Integral, 0, None, closed="left")],
     "recipe": [Recipe, None],
@@ -60,6 +65,18 @@ class MLPEstimator(CertifiedEstimator):
     """What the MLP classifier and the MLP regressor have in common."""
 
     _model: FittedMLP
+    keep = "best"  # as in the pickles that were stored before there was a choice
+
+    @property
+    def posterior_(self) -> Bunch:
+        """The trained posterior and its prior, as NumPy arrays."""
+        check_is_fitted(self)
+        if (posterior := self._model.trained_posterior) is None:
+            raise AttributeError(
+                "This model is from an earlier release, which did not store the posterior if it "
+                "kept the prior. Fit it again."
+            )
+        return summarise(posterior, self._model.predictor, is_kept=self._model.uses_posterior)
 
     def _derandomize(
         self, wrapped: WrappedModel, X: Any, y: Any, request: Request
@@ -101,7 +118,12 @@ class PACBayesMLPClassifier(CertifiedClassifier, MLPEstimator):
         passes finite numbers through. "auto" is "learned" if the prior is, and otherwise None.
         Whatever learns is fitted on the prior rows; if there are none, a few rows are set aside
         for it. A vectoriser may be given a list of documents as X.
-    lambda_grid : "auto", list of float or GeometricGrid, default="auto"
+    keep : {"auto", "best", "posterior", "prior"}, default="auto"
+        What `predict` draws from. "best" weighs the posterior against a trained prior, and δ pays
+        for that; the other two have all of δ. "auto" is "posterior" if `lambda_grid`, `covariance`,
+        `batch_size` or `learning_rate` is given, and otherwise "best". If too few rows are
+        distinct for a bound on the average over draws, a learned prior is kept in any case.
+    lambda_grid : "auto", float, list of float or GeometricGrid, default="auto"
         The prior variances that each layer may choose from. A `GaussianPrior` brings its own.
     covariance : {"auto", "diagonal", "subspace"}, default="auto"
         The axes of the posterior's covariance: the weights, or the principal directions of each
@@ -144,6 +166,13 @@ class PACBayesMLPClassifier(CertifiedClassifier, MLPEstimator):
     pretrained_weights_ : list of ndarray
         The deterministic network that the posterior started from: a (fan_in + 1, fan_out) matrix
         for each layer, biases last, on the preprocessed rows. No certificate covers it.
+    posterior_ : Bunch
+        The trained posterior, also if the prior was kept. ``kl`` is its divergence from the prior,
+        and ``is_kept`` says whether `predict` draws from it. The rest are lists that line up with
+        ``pretrained_weights_``: ``means``, marginal ``variances``, ``prior_means``,
+        ``prior_variances``, ``lambdas`` and ``kls``. A layer that is not drawn has variance 0. With
+        a rotated covariance, each unit's weights have ``basis_variances`` along the columns of
+        ``bases``, and the prior's variance elsewhere; otherwise both are None.
     pretrained_p_value_ : float
         The chance that a draw from the posterior lies nearer its mean than that network does
         (Dziugaite & Roy's Eq. 21). Near 0, the posterior's bulk holds the network.
@@ -179,6 +208,7 @@ class PACBayesMLPClassifier(CertifiedClassifier, MLPEstimator):
         prior: str | FrozenEstimator | GaussianPrior = "learned",
         prior_fraction: float | str = "auto",
         preprocessor: Any = "auto",
+        keep: str = "auto",
         lambda_grid: str | ArrayLike | GeometricGrid = "auto",
         covariance: str = "auto",
         batch_size: int | str = "auto",
@@ -198,6 +228,7 @@ class PACBayesMLPClassifier(CertifiedClassifier, MLPEstimator):
         self.prior = prior
         self.prior_fraction = prior_fraction
         self.preprocessor = preprocessor
+        self.keep = keep
         self.lambda_grid = lambda_grid
         self.covariance = covariance
         self.batch_size = batch_size
@@ -215,7 +246,7 @@ class PACBayesMLPClassifier(CertifiedClassifier, MLPEstimator):
     def _learner(self, table: Table, y: np.ndarray) -> MLPLearner:
         settings = MLPSettings.of(self)
         classes, labels = read_classes(settings, table, y)
-        return MLPLearner(settings, Classification(settings, classes), labels)
+        return MLPLearner(settings, Classification(settings, classes), table, labels)
 
     def _validate_params(self) -> None:
         if isinstance(self.prior, MLPClassifier):
@@ -271,7 +302,12 @@ class PACBayesMLPRegressor(RegressorMixin, MLPEstimator):
         "learned" scales numbers, encodes strings and categories, and handles missing values. None
         passes finite numbers through. "auto" is "learned" if the prior is, and otherwise None.
         Whatever learns is fitted on the prior rows.
-    lambda_grid : "auto", list of float or GeometricGrid, default="auto"
+    keep : {"auto", "best", "posterior", "prior"}, default="auto"
+        What `predict` draws from. "best" weighs the posterior against a trained prior, and δ pays
+        for that; the other two have all of δ. "auto" is "posterior" if `lambda_grid`, `covariance`,
+        `batch_size` or `learning_rate` is given, and otherwise "best". If too few rows are
+        distinct for a bound on the average over draws, a learned prior is kept in any case.
+    lambda_grid : "auto", float, list of float or GeometricGrid, default="auto"
         The prior variances that each layer may choose from, for a network that predicts y after it
         has been centred and scaled.
     covariance : {"auto", "diagonal", "subspace"}, default="auto"
@@ -311,6 +347,13 @@ class PACBayesMLPRegressor(RegressorMixin, MLPEstimator):
     pretrained_weights_ : list of ndarray
         The deterministic network that the posterior started from: a (fan_in + 1, fan_out) matrix
         for each layer, biases last, from the preprocessed rows to y. No certificate covers it.
+    posterior_ : Bunch
+        The trained posterior, also if the prior was kept. ``kl`` is its divergence from the prior,
+        and ``is_kept`` says whether `predict` draws from it. The rest are lists that line up with
+        ``pretrained_weights_``: ``means``, marginal ``variances``, ``prior_means``,
+        ``prior_variances``, ``lambdas`` and ``kls``. A layer that is not drawn has variance 0. With
+        a rotated covariance, each unit's weights have ``basis_variances`` along the columns of
+        ``bases``, and the prior's variance elsewhere; otherwise both are None.
     pretrained_p_value_ : float
         The chance that a draw from the posterior lies nearer its mean than that network does.
     history_ : dict of str to list of float
@@ -338,6 +381,7 @@ class PACBayesMLPRegressor(RegressorMixin, MLPEstimator):
         prior: str = "learned",
         prior_fraction: float | str = "auto",
         preprocessor: Any = "auto",
+        keep: str = "auto",
         lambda_grid: str | ArrayLike | GeometricGrid = "auto",
         covariance: str = "auto",
         batch_size: int | str = "auto",
@@ -356,6 +400,7 @@ class PACBayesMLPRegressor(RegressorMixin, MLPEstimator):
         self.prior = prior
         self.prior_fraction = prior_fraction
         self.preprocessor = preprocessor
+        self.keep = keep
         self.lambda_grid = lambda_grid
         self.covariance = covariance
         self.batch_size = batch_size
@@ -378,4 +423,4 @@ class PACBayesMLPRegressor(RegressorMixin, MLPEstimator):
         if np.abs(y).max() > _LARGEST_TARGET:
             raise ValueError(f"y holds a value beyond ±{_LARGEST_TARGET:g}; rescale it.")
         settings = MLPSettings.of(self)
-        return MLPLearner(settings, Regression(settings), y)
+        return MLPLearner(settings, Regression(settings), table, y)

@@ -20,6 +20,8 @@ from .tensors import Noise, resolve_device
 # The sd that a trained prior's noise adds to the logits: room to learn, at little cost in errors.
 LOGIT_NOISE = 0.1
 _LONGEST_GRID = 1_000_000
+# Each of these would be idle if the posterior were dropped.
+_OF_THE_POSTERIOR = ("lambda_grid", "batch_size", "learning_rate", "covariance")
 
 
 class Seeds(NamedTuple):
@@ -129,13 +131,21 @@ class MLPSettings(Settings):
     covariance: str
     recipe: Recipe
     n_votes: int
+    keep: str  # never "auto"
+    kept_by: str  # the settings from which `keep` follows
 
     @staticmethod
     def own_fields(estimator: Any) -> dict[str, Any]:
         recipe = estimator.recipe or Recipe()
         if recipe.leaky_prior and estimator.prior != "random":
             raise ValueError("A recipe with leaky_prior=True needs prior='random'.")
+        keep, kept_by = estimator.keep, f"keep={estimator.keep!r}"
+        if keep == "auto":
+            given = [name for name in _OF_THE_POSTERIOR if not _is_auto(getattr(estimator, name))]
+            keep, kept_by = "posterior" if given else "best", " and ".join(given)
         return {
+            "keep": keep,
+            "kept_by": kept_by,
             "hidden_layer_sizes": _hidden_sizes(estimator.hidden_layer_sizes),
             "activation": estimator.activation,
             "covariance": estimator.covariance,
@@ -144,8 +154,12 @@ class MLPSettings(Settings):
         }
 
 
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 def _unless_auto(value: Any) -> Any:
-    return None if isinstance(value, str) else value
+    return None if _is_auto(value) else value
 
 
 def _hidden_sizes(given: Any) -> list[int] | None:
@@ -166,12 +180,12 @@ def _grid(grid: Any) -> Grid | None:
             "memory. Use a GeometricGrid, which takes none."
         )
     try:
-        values = np.asarray(grid, dtype=np.float64)
+        values = np.atleast_1d(np.asarray(grid, dtype=np.float64))
     except (TypeError, ValueError):
         values = np.empty(0)
     if values.ndim != 1 or not len(values) or not ((values >= 1e-30) & (values <= 1e30)).all():
         raise ValueError(
-            f"lambda_grid must list positive variances, from 1e-30 to 1e30, got {grid!r}."
+            f"lambda_grid must be one variance or a list of them, from 1e-30 to 1e30, got {grid!r}."
         )
     return ListGrid(tuple(np.unique(values).tolist()))
 

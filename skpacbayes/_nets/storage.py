@@ -3,12 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import re
-import secrets
-import textwrap
 from typing import Any
-
-import numpy as np
 
 from .._checks.reuse import MEMORY
 from .fitted.encoding import DenseEncoder, PlainEncoder, SparseEncoder
@@ -37,9 +32,6 @@ _RECORDS: dict[str, type] = {
     "training_summary": TrainingSet,
 }
 _NAMES = {kind: name for name, kind in _RECORDS.items()}
-# They say where and how visibly the work is done, and change no claim.
-_RUNTIME = ("device", "n_jobs", "verbose")
-_LONGEST_TEXT = 400
 
 
 def pack(value: Any, *, for_fingerprint: bool = False) -> Any:
@@ -65,32 +57,6 @@ def unpack(value: Any) -> Any:
             return FittedModule(**{name: fields[name] for name in own & fields.keys()})
         return _RECORDS[value["record"]](**fields)
     return tuple(map(unpack, value)) if type(value) is tuple else value
-
-
-def draw_seed(random_state: int | np.random.RandomState | None) -> int:
-    """Return the integer that, as `random_state`, would repeat this fit."""
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**32, dtype=np.int64))
-    return secrets.randbits(32) if random_state is None else int(random_state)
-
-
-def record_settings(classifier: Any, seed: int) -> dict[str, Any]:
-    given = classifier.get_params(deep=False) | {"random_state": seed}
-    return {
-        "classifier": type(classifier).__name__,
-        **{name: _plain(value) for name, value in given.items() if name not in _RUNTIME},
-    }
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray) and value.size <= _LONGEST_TEXT:
-        value = value.tolist()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    text = repr(list(value) if isinstance(value, tuple) else value)
-    return textwrap.shorten(
-        re.sub(r" at 0x[0-9A-Fa-f]+", "", text[: 9 * _LONGEST_TEXT]), _LONGEST_TEXT
-    )
 
 
 def without_rows(record: dict[str, Any]) -> dict[str, Any]:

@@ -70,7 +70,7 @@ class PACBayesTorchClassifier(CertifiedClassifier):
         Epochs of the posterior's training.
     learning_rate : float or "auto", default="auto"
         The posterior's peak learning rate, in units of the prior's standard deviation.
-    lambda_grid : "auto", list of float or GeometricGrid, default="auto"
+    lambda_grid : "auto", float, list of float or GeometricGrid, default="auto"
         The prior variances that each layer may choose from; in a deep module, neighbouring layers
         choose together. "auto" scales them to each layer's weights.
     objective : {"kl", "fquad", "fclassic", "flambda", "bbb"}, default="kl"
@@ -134,7 +134,7 @@ class PACBayesTorchClassifier(CertifiedClassifier):
         "batch_size": [_AUTO, Interval(Integral, 1, None, closed="left")],
         "max_epochs": [_AUTO, Interval(Integral, 1, None, closed="left")],
         "learning_rate": [_AUTO, _POSITIVE],
-        "lambda_grid": [_AUTO, "array-like", GeometricGrid],
+        "lambda_grid": [_AUTO, _POSITIVE, "array-like", GeometricGrid],
         "objective": [StrOptions(set(OBJECTIVES))],
         "kl_penalty": [_POSITIVE],
         "keep": [StrOptions({"best", "prior", "draw"})],

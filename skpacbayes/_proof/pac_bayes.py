@@ -17,6 +17,8 @@ from .rules import Limit
 from .sample import Mean, total
 
 Inequality = Callable[[float, float, int, float], float]
+_TYPICAL_UNIFORM = 0.45  # its geometric mean, by which β is set, as β must not depend on the draw
+_GUESS_FOR_NUMBERS = 0.05  # near the share of rows beyond the distance that is certified by default
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class PacBayes:
     inequality: str | Inequality = "auto"
     monte_carlo_share: float = MONTE_CARLO_SHARE
     two_sided: bool = False
+    uniform: float | None = None  # randomises Catoni's bound; nothing else may depend on it
 
     def limit(
         self, loss: float, n: int, n_terms: int | None, guess: float | None, budget: Budget
@@ -75,12 +78,15 @@ class PacBayes:
         self, loss: float, n: int, n_terms: int | None, guess: float, budget: Budget
     ) -> Limit:
         budget = budget.after_prior(self.prior_price)
-        beta = bounds.catoni_beta(guess, 0.0, n, max(budget.left, 1e-300))
+        level = budget.left if self.uniform is None else min(budget.left / _TYPICAL_UNIFORM, 0.5)
+        beta = bounds.catoni_beta(guess, 0.0, n, max(level, 1e-300))
         if n_terms is not None:
             passes = n_terms / n
             beta = min(beta / math.sqrt(1 + 1 / passes), passes / 2)
         inputs = {"loss": loss, "n": n, "n_terms": n_terms, "kl": self.kl, "beta": beta}
-        return Limit.spending(rules.catoni, budget, **inputs)
+        if self.uniform is None:
+            return Limit.spending(rules.catoni, budget, **inputs)
+        return Limit.spending(rules.randomised_catoni, budget, **inputs, uniform=self.uniform)
 
 
 class PacBayesProof(Proof):
@@ -130,7 +136,7 @@ class PosteriorProof(PacBayesProof):
     def guess(self, mean: Mean, flipped: bool = False) -> float | None:
         """Guess the mean without the bound rows, to set Catoni's β."""
         if self.confusion is None:
-            return None
+            return None if self.pac_bayes.uniform is None else _GUESS_FOR_NUMBERS
         true, predicted = np.nonzero(self.confusion)
         counts = self.confusion[true, predicted] * (
             mean.true_class is None or true == mean.true_class

@@ -3,10 +3,11 @@
 from ._band import PredictionBandDisplay
 from ._bounds import BoundDisplay, RiskDisplay
 from ._trade_off import TradeOffDisplay
-from ._training import TrainingCurveDisplay
+from ._training import PosteriorDisplay, TrainingCurveDisplay
 
 __all__ = [
     "BoundDisplay",
+    "PosteriorDisplay",
     "PredictionBandDisplay",
     "RiskDisplay",
     "TradeOffDisplay",

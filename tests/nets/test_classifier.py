@@ -165,7 +165,7 @@ def test_an_interrupted_fit_leaves_nothing_to_certify(monkeypatch):
         {"lambda_grid": []},
         {"lambda_grid": [0.1, -1]},
         {"lambda_grid": ["a"]},
-        {"prior_fraction": 1.0},
+        {"prior_fraction": 1.1},
         {"class_weight": {7: 2}},
         {"class_weight": {0: -1}},
         {"device": "abacus"},

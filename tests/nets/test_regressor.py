@@ -76,7 +76,7 @@ def test_the_prior_and_the_targets_scale_are_blind_to_the_bound_rows(params):
         variances = [layer.prior_variance for layer in predictor.posterior.layers]
         scales = predictor.target_centre, predictor.target_scale, pack(predictor.encoder)
         fixed = predictor.posterior.prior_means, variances, scales, pack(model.error_size)
-        return digest(list(fixed)), model.bound_indices
+        return digest(list(fixed)), np.delete(np.arange(len(y)), model.prior_indices)
 
     X, y = plane()
     y *= 1 + np.abs(X[:, 2])

@@ -77,6 +77,11 @@ class FittedModel(ABC):
 
     rows_per_step: ClassVar[int]  # of the progress bar
 
+    @property
+    @abstractmethod
+    def uses_posterior(self) -> bool:
+        """Whether the posterior's training has any part in what `predict` says."""
+
     @abstractmethod
     def candidate(self, rows: Matrix, sample: Sample, runtime: Runtime) -> Candidate:
         """Score `predict` itself on the bound rows, with the proof that holds for it."""

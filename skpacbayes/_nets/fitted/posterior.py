@@ -162,6 +162,11 @@ class Posterior:
     def prior_means(self) -> list[np.ndarray]:
         return [*as_layers(self.trunk), *(layer.prior_mean for layer in self.layers)]
 
+    @property
+    def lambdas(self) -> list[float]:
+        """The prior's variance in each layer that is drawn; the largest, if its weights differ."""
+        return [float(layer.prior_variance.max()) for layer in self.layers]
+
     def kl(self) -> float:
         return math.fsum(layer.kl() for layer in self.layers)
 

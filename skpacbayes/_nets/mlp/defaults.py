@@ -139,4 +139,5 @@ def training(
         kl_multiple=settings.n_votes if near_prior else 1,
         warm_up=0.1 if recipe.objective == "kl" and not near_prior else 0.0,
         refresh_bases=not near_prior,
+        pools_rows=near_prior or settings.keep == "prior",
     )

@@ -9,8 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import bounds
+from ..._checks.diagnostics import MANY_COPIES, mean_copies
+from ..._data.fingerprints import data_fingerprint
+from ..._data.labels import coarse_labels
 from ..._data.rows import stored_width
 from ..._data.table import Table
+from ..._proof.markov import draw_uniform
 from ..fitted.encoding import Encoder
 from ..fitted.posterior import as_layers, trunk_outputs
 from ..fitted.predictor import MLPPredictor
@@ -24,7 +28,7 @@ from . import defaults
 from .family import PriorFamily
 from .learned_prior import ChosenPrior, LearnedPrior
 from .memory import check_memory
-from .model import FittedMLP
+from .model import FEW_DISTINCT_ROWS, FittedMLP
 from .priors import Prior, RandomPrior, Start
 from .supplied_priors import FineTunedPrior, FrozenPrior, GivenGaussianPrior
 from .tasks import Task
@@ -58,9 +62,16 @@ class MLPLearner(Learner):
     settings: MLPSettings
     model_class = FittedMLP
 
-    def __init__(self, settings: MLPSettings, task: Task, labels: np.ndarray) -> None:
+    def __init__(self, settings: MLPSettings, task: Task, table: Table, labels: np.ndarray) -> None:
         self.settings, self.prior = settings, _prior_class(settings)(settings, task)
         self.labels, self.kind, self.is_encoded = labels, self.prior.kind, self.prior.is_encoded
+        self._table = table
+        # A prior that ignores the class weights would win on the plain error, and so undo them.
+        is_fair = self.prior.follows_class_weight or not settings.class_weight
+        self._may_keep_prior = is_fair and self.kind != "random"
+        if settings.keep == "prior" and not self._may_keep_prior:
+            fault = "has learned nothing" if self.kind == "random" else "would undo class_weight"
+            raise ValueError(f"keep='prior' needs another prior, as this one {fault}.")
 
     def fit_targets(self, labels: np.ndarray) -> bool:
         before = self.prior.task
@@ -126,19 +137,44 @@ class MLPLearner(Learner):
             "pretrained_weights_": model.predictor.in_target_units(pretrained),
             "pretrained_p_value_": posterior.mass_within(pretrained),
         }
-        return Fit(self._candidates(model, family), split.bound_rows, attributes)
+        return Fit(self._candidates(model, family, split), split.bound_rows, attributes)
 
-    def _candidates(self, model: FittedMLP, family: PriorFamily) -> list[FittedMLP]:
-        """Return the model with the posterior, after one with the prior if they are weighed."""
-        # A prior that ignores the class weights would win on the plain error, and so undo them.
-        is_fair = self.prior.follows_class_weight or not self.settings.class_weight
-        if not (model.prior.is_trained and is_fair and self.settings.recipe.inequality == "auto"):
+    def _candidates(self, model: FittedMLP, family: PriorFamily, split: Split) -> list[FittedMLP]:
+        """Return the one model that the settings keep, or the prior's and the posterior's."""
+        settings, trained = self.settings, model.predictor.posterior
+        names_inequality = settings.recipe.inequality != "auto"
+        if not self._may_keep_prior or (names_inequality and settings.keep != "prior"):
             return [model]
-        fixed, price = family.fixed_member(model.predictor.posterior)
-        model = replace(model, kept="posterior", n_variances=2 if family.quiet_grids else 1)
-        predictor = replace(model.predictor, posterior=fixed)
-        prior = replace(model, predictor=predictor, lambda_price=price, kept="prior")
-        return [prior, model] if model.has_bound_rows else [prior]
+        fixed, price = family.fixed_member(trained)
+        prior = replace(
+            model,
+            predictor=replace(model.predictor, posterior=fixed),
+            lambda_price=price,
+            kept="prior",
+            dropped=trained.layers,
+        )
+        posterior = replace(model, kept="posterior")
+        if settings.keep == "best" and model.has_bound_rows:
+            n_variances = 2 if family.quiet_grids else 1
+            return [replace(one, n_variances=n_variances) for one in (prior, posterior)]
+        if settings.keep == "best":
+            return [replace(prior, kept_by="prior_fraction=1.0")]
+        if settings.keep == "prior":
+            return [replace(prior, kept_by=settings.kept_by)]
+        if self.kind != "learned":
+            return [replace(posterior, kept_by=settings.kept_by)]
+        if _expected_copies(split) >= MANY_COPIES:
+            return [replace(prior, kept_by=FEW_DISTINCT_ROWS)]
+        digest = data_fingerprint(self._table.data, self.labels)
+        uniform = draw_uniform(settings.seeds.monte_carlo, digest)
+        return [replace(posterior, kept_by=settings.kept_by, uniform=uniform)]
+
+
+def _expected_copies(split: Split) -> float:
+    """Judge a bound row's copies by the prior rows, since no share of δ pays for what follows."""
+    rows, labels, subjects = split.prior_rows
+    n_units = len(labels if subjects is None else np.unique(subjects))
+    return mean_copies(rows, coarse_labels(labels)) * split.n / n_units
 
 
 def _estimate(task: Task, family: PriorFamily, result: TrainResult, n: int) -> float:

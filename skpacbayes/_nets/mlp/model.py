@@ -27,11 +27,13 @@ from ..._proof.sample import Mean, Outcomes, Sample
 from ..export import stock
 from ..fitted.bound_rows import NetworkRows
 from ..fitted.model import FittedModel, Runtime, default_claim
-from ..fitted.posterior import ErrorSize
+from ..fitted.posterior import ErrorSize, Layer, Posterior
 from ..fitted.predictor import MLPPredictor
 from ..fitted.sampling import Draws, planned_passes
 from ..optimizing import Advance, progress
 from ..parameters import Recipe
+
+FEW_DISTINCT_ROWS = "few distinct rows"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,7 +43,11 @@ class FittedMLP(FittedModel):
     validation_confusion: np.ndarray | None
     derandomizing_seed: int
     recipe: Recipe
-    kept: str | None = None  # "prior" or "posterior", if `fit` weighed the two
+    kept: str | None = None  # "prior" or "posterior", if either could have been kept
+    kept_by: str | None = None  # what decided that without the bound rows, unless `fit` weighed
+    weighed: tuple[float, float] | None = None  # the prior's default bound, and the posterior's
+    dropped: tuple[Layer, ...] | None = None  # the trained posterior's, if the prior was kept
+    uniform: float | None = None  # for Catoni's bound; nothing else in the model depends on it
     # The prior variances between which `fit` chose when it weighed, if a release recorded that.
     n_variances: int | None = None
     error_size: ErrorSize | None = None  # of a regressor's learned prior, for its intervals
@@ -49,15 +55,32 @@ class FittedMLP(FittedModel):
     rows_per_step = 1 << 16
 
     @property
+    def uses_posterior(self) -> bool:
+        return self.kept != "prior"
+
+    @property
+    def was_weighed(self) -> bool:
+        return bool(self.kept and not self.kept_by)
+
+    @property
+    def trained_posterior(self) -> Posterior | None:
+        own = self.predictor.posterior
+        if self.uses_posterior:
+            return own
+        return replace(own, layers=self.dropped) if self.dropped else None
+
+    @property
     def share(self) -> float:
         """The part of δ that `predict` was given before the weighing."""
-        posterior_share = POSTERIOR_SHARES[self.prior_kind] if self.kept else 1.0
+        if not self.was_weighed:
+            return 1.0
+        posterior_share = POSTERIOR_SHARES[self.prior_kind]
         return 1 - posterior_share if self.kept == "prior" else posterior_share
 
     @property
     def price_of_prior(self) -> float:
         """Return ln(1/π) for this prior, in a claim that does not pay for `fit`'s choice in δ."""
-        may_differ = self.prior_kind == "learned" and self.kept in ("prior", "posterior")
+        may_differ = self.prior_kind == "learned" and self.was_weighed
         return self.lambda_price + math.log(self.n_variances or (2 if may_differ else 1))
 
     def best_of(
@@ -69,9 +92,11 @@ class FittedMLP(FittedModel):
         if self.prior.is_near_posterior and _copies(rows, sample) >= MANY_COPIES:
             return self
         claim, own = default_claim(sample), self.candidate(rows, sample, runtime)
-        if claim.best([own, posterior.candidate(rows, sample, runtime, rough=True)]) is own:
-            return self
-        return claim.best([own, posterior.candidate(rows, sample, runtime)]).model
+        (own_bound,) = claim.worst_first(own)
+        (bound,) = claim.worst_first(posterior.candidate(rows, sample, runtime, rough=True))
+        if bound < own_bound:
+            (bound,) = claim.worst_first(posterior.candidate(rows, sample, runtime))
+        return replace(posterior if bound < own_bound else self, weighed=(own_bound, bound))
 
     def candidate(
         self, rows: Matrix, sample: Sample, runtime: Runtime, *, rough: bool = False
@@ -98,6 +123,7 @@ class FittedMLP(FittedModel):
             recipe.inequality,
             recipe.monte_carlo_share or self.prior.monte_carlo_share,
             recipe.two_sided,
+            self.uniform,
         )
         draws = replace(planned, n_draws=1) if rough else planned
         total, where = len(sample.truth) * draws.n_draws, (runtime.device, runtime.n_jobs)
@@ -120,7 +146,8 @@ class FittedMLP(FittedModel):
     def plan_draws(self, n: int, n_votes: int) -> Draws:
         """Fix the Monte Carlo estimate's draws, from sizes and settings alone."""
         n_networks = self.recipe.n_networks if n_votes == 1 else None
-        for_catoni = self.validation_confusion is not None and self.recipe.inequality == "auto"
+        has_guess = self.validation_confusion is not None or self.uniform is not None
+        for_catoni = has_guess and self.recipe.inequality == "auto"
         n_draws = n_networks or planned_passes(n, n_votes, for_catoni=for_catoni)
         predictor = self.predictor
         return Draws(
@@ -140,8 +167,8 @@ class FittedMLP(FittedModel):
         self.warn_of_shared_draws(scored.rows, sample)
         prior = None if sample.unit else scored.comparison()
         # The draws by which `fit` chose would flatter that choice, and here it is not paid for.
-        seed = int(salt(self.monte_carlo_seed)[0]) >> 2 if self.kept else self.monte_carlo_seed
-        afresh = replace(self, monte_carlo_seed=seed)
+        seed = int(salt(self.monte_carlo_seed)[0]) >> 2
+        afresh = replace(self, monte_carlo_seed=seed) if self.was_weighed else self
         proof = afresh.posterior_proof(scored.rows, sample, runtime, self.predictor.n_votes)
         loss, n = proof.plain_mean(Mean(), flipped=False)
         return Evidence(
@@ -222,17 +249,40 @@ class FittedMLP(FittedModel):
         if n_votes > 1:
             joined = "mean" if self.predictor.classes is None else "vote"
             action = f"takes the {joined} of {n_votes} networks drawn"
-        text = f"the stochastic predict method, which {action} from the {self.kept or 'posterior'}"
-        if is_fixed:
-            return (
-                f"{text} for each row. fit weighed the posterior against the prior and kept the "
-                "prior, which never saw the bound rows, so they test this very model"
+        source = self.kept or "posterior"
+        sentences = [
+            f"the stochastic predict method, which {action} from the {source} for each row"
+        ]
+        if self.kept:
+            unseen = ", which never saw the bound rows, so they test this very model"
+            sentences.append(self._choice() + (unseen if is_fixed else ""))
+        if (posterior := self.trained_posterior) is not None:
+            lambdas = ", ".join(f"{value:.3g}" for value in posterior.lambdas)
+            sentences.append(f"The posterior has KL = {posterior.kl():,.2f} nats, at λ = {lambdas}")
+        if self.weighed:
+            prior_bound, posterior_bound = map(self._as_text, self.weighed)
+            sentences.append(
+                "When fit weighed them, for its default risk and at their shares of δ = 0.05, the "
+                f"posterior's PAC-Bayes bound was {posterior_bound} and the prior's {prior_bound}"
             )
-        choice = "fit weighed the posterior against the prior and kept the posterior. "
-        return (
-            f"{text} for each row. {choice if self.kept == 'posterior' else ''}The bound is on the "
-            "average over those draws; for one fixed network, use derandomize"
-        )
+        if not is_fixed:
+            sentences.append(
+                "The bound is on the average over draws; for one fixed network, use derandomize"
+            )
+        return ". ".join(sentences)
+
+    def _choice(self) -> str:
+        skipped_weighing = self.was_weighed and self.dropped and not self.weighed
+        if skipped_weighing or self.kept_by == FEW_DISTINCT_ROWS:
+            return "Too few rows are distinct for a posterior's bound, so fit kept the prior"
+        if self.was_weighed:
+            return f"fit weighed the posterior against the prior and kept the {self.kept}"
+        return f"Because you set {self.kept_by}, fit kept the {self.kept}"
+
+    def _as_text(self, bound: float) -> str:
+        if math.isinf(bound):
+            return "out of reach"
+        return f"about {bound:.3g}" if self.predictor.classes is None else f"about {bound:.1%}"
 
 
 def _copies(rows: Matrix, sample: Sample) -> float:

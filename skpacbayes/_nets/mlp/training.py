@@ -20,7 +20,7 @@ from ..optimizing import DivergedError, Optimizer, cosine
 from ..parameters import Grid, Recipe
 from ..tensors import ACTIVATIONS, Batch, Noise, Rows, forward
 from .losses import Loss
-from .variational import VariationalLayer, basis_size, main_directions, principal_basis
+from .variational import VariationalLayer, basis_size, main_directions, pooled, principal_basis
 
 _CACHE_CELLS = 1 << 27  # the first layer's fixed work is kept for all rows up to this size
 BASIS_ROWS = 10_000
@@ -48,6 +48,7 @@ class TrainSettings:
     kl_multiple: float = 1
     warm_up: float = 0.0
     refresh_bases: bool = False
+    pools_rows: bool = False  # before it finds their principal directions
 
 
 class TrainResult(NamedTuple):
@@ -104,7 +105,7 @@ class PosteriorTrainer:
             # What pretraining found useful need not be where the inputs vary most.
             shift = log_scale.new_tensor(start - prior_mean)
             useful = main_directions(shift, size // 4) if shift.any() else None
-            basis = principal_basis(self._sample, size, self._noise, useful)
+            basis = self._basis(self._sample, size, useful)
         elif size is not None:
             basis = torch.eye(len(start), basis_size(len(start), size), device=self._rows.device)
         layer = VariationalLayer(
@@ -119,6 +120,10 @@ class PosteriorTrainer:
         )
         self._layers.append(layer)
 
+    def _basis(self, x: Tensor, size: int, also: Tensor | None = None) -> Tensor:
+        x = pooled(x) if self._settings.pools_rows else x
+        return principal_basis(x, size, self._noise, also)
+
     @torch.no_grad()
     def _refresh_deep_bases(self) -> None:
         """Follow the hidden activations, whose principal directions move as training goes."""
@@ -131,7 +136,7 @@ class PosteriorTrainer:
             x = self._activation(torch.addcmul(mean, sd, self._noise.normal(*sd.shape)))
             if not torch.isfinite(x).all():
                 raise DivergedError
-            layer.set_basis(principal_basis(x, size, self._noise))
+            layer.set_basis(self._basis(x, size))
 
     def _prepare_all_rows(self) -> list[Tensor] | None:
         first = self._layers[0]

@@ -12,6 +12,8 @@ from torch import Tensor
 from ..fitted.posterior import Layer
 from ..tensors import Noise, affine, affine_transposed, split_by_basis, to_array
 
+_POOLED_ROWS = 10
+
 
 class _DiagonalMoments(torch.autograd.Function):
     """The moments of [x, 1] @ W for independent Gaussian weights.
@@ -211,6 +213,25 @@ def principal_basis(x: Tensor, size: int, noise: Noise, also: Tensor | None = No
         if also is not None:
             basis = torch.linalg.qr(torch.cat([basis, also.double()], 1)).Q
     return _decorrelate(x, basis)
+
+
+def pooled(x: Tensor) -> Tensor:
+    """Return means of groups of shuffled rows, in which none is longer than a typical one.
+
+    They vary in about the same directions. Taken from the rows themselves, a principal direction
+    could be one unusual row, for all to read.
+    """
+    ones = torch.ones(x.shape[1] + 1, 1, dtype=x.dtype, device=x.device)
+    lengths = affine(x * x, ones).sqrt()[:, 0]
+    rows, n_groups = torch.arange(len(x), device=x.device), max(1, len(x) // _POOLED_ROWS)
+    weights = (lengths.median() / lengths).clamp_max(1) * n_groups / len(x)
+    if not x.is_sparse:
+        return x.new_zeros(n_groups, x.shape[1]).index_add_(
+            0, rows % n_groups, weights[:, None] * x
+        )
+    (rows, columns), shape = x.indices(), (n_groups, x.shape[1])
+    positions, values = torch.stack([rows % n_groups, columns]), weights[rows] * x.values()
+    return torch.sparse_coo_tensor(positions, values, shape, check_invariants=False).coalesce()
 
 
 def _largest(matrix: Tensor) -> Tensor:

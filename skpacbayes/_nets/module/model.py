@@ -56,6 +56,10 @@ class FittedModule(FittedModel):
 
     rows_per_step = 1 << 12
 
+    @property
+    def uses_posterior(self) -> bool:
+        return self.predictor.is_draw
+
     def candidate(self, rows: Matrix, sample: Sample, runtime: Runtime) -> Candidate:
         predictor, outcomes = self.predictor, self.decisions(rows, sample, runtime)
         if predictor.posterior is None or not predictor.is_draw:
