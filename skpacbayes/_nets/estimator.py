@@ -30,7 +30,7 @@ from .export import derandomizing
 from .fitted.bound_rows import NetworkRows
 from .fitted.identity import RowPrints
 from .fitted.model import FittedModel, Runtime
-from .fitted.reading import read_table, warn_of_false_categories
+from .fitted.reading import read_table, warn_of_columns
 from .fitting import Labelled, Learner, fit_model
 
 
@@ -92,12 +92,12 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
             self._seed = draw_seed(self.random_state)
             self._settings = record_settings(self, self._seed)
             table = read_table(self, X, reset=True)
-            if isinstance(self.preprocessor, str):
-                warn_of_false_categories(table)
             y = (read_labels if is_classifier(self) else read_numbers)(y, table.n_rows)
             if subjects is not None:
                 check_indexes({**given, "subjects": subjects})
-            ids, learner = read_subjects(subjects, X, len(y)), self._learner(table, y)
+            ids = read_subjects(subjects, X, len(y))
+            warn_of_columns(table, ids, self.preprocessor)
+            learner = self._learner(table, y)
             models, scored, attributes = fit_model(learner, table, y, ids)
             model = self._best(models, scored).calibrated(scored.rows, scored.labels)
             model = model if ids is None else model.checked_against(self, ids)
@@ -157,6 +157,7 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
         baseline: Any = None,
         sample_weight: ArrayLike | None = None,
         max_weight: float | None = None,
+        two_sided: bool = False,
     ) -> Any:
         """Bound the error of `predict` on new data.
 
@@ -175,6 +176,7 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
         baseline : fitted estimator, optional
         sample_weight : array-like of shape (n_samples,), optional
         max_weight : float, optional
+        two_sided : bool, default=False
 
         Returns
         -------
@@ -192,6 +194,7 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
             baseline=baseline,
             sample_weight=sample_weight,
             max_weight=max_weight,
+            two_sided=two_sided,
         )
 
     def derandomize(
@@ -207,6 +210,7 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
         baseline: Any = None,
         sample_weight: ArrayLike | None = None,
         max_weight: float | None = None,
+        two_sided: bool = False,
     ) -> tuple[Any, Any]:
         """Return one fixed network, as a plain model, and a certificate for it.
 
@@ -230,6 +234,7 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
             baseline=baseline,
             sample_weight=sample_weight,
             max_weight=max_weight,
+            two_sided=two_sided,
         )
 
     def _forget(self) -> None:

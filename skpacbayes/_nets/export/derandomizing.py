@@ -38,6 +38,7 @@ def derandomize(
     baseline: Any = None,
     sample_weight: ArrayLike | None = None,
     max_weight: float | None = None,
+    two_sided: bool = False,
 ) -> tuple[Any, Any]:
     """Return one fixed network, as a plain scikit-learn model, and a certificate for it.
 
@@ -55,7 +56,7 @@ def derandomize(
         Measured through ``model.predict``.
     """
     request = Request(
-        delta, risk, holdout, n_candidates, subjects, baseline, sample_weight, max_weight
+        delta, risk, holdout, n_candidates, subjects, baseline, sample_weight, max_weight, two_sided
     )
     wrapped = WrappedModel.of(estimator)
     return wrapped.inner._derandomize(wrapped, X, y, request)
