@@ -60,9 +60,12 @@ CLASSIFIER_RISKS = {
     '"error"': "error",
     "ClassError": risks.ClassError(),
     "PredictionError": risks.PredictionError(),
+    "FalseAlarm": risks.FalseAlarm(),
     "F1": risks.F1(),
     "RocAuc": risks.RocAuc(),
     "BalancedError": risks.BalancedError(),
+    "TopK": risks.TopK(1),
+    "Brier": risks.Brier(),
     "GroupError": risks.GroupError(lambda X: X[:, 1] > 0),
     "Gap": risks.Gap(lambda X: X[:, 1] > 0),
     "Cost": risks.Cost([[0, 1], [5, 0]]),
@@ -81,7 +84,7 @@ def test_the_table_of_what_is_proved(is_regression):
     table = table_under("What is proved, and what is refused", "docs/guide/risks.md")
     documented = {row.pop("risk"): row for row in table}
     assert (
-        set(risks.__all__) - {"Mean", "Risk", "Statement"}
+        set(risks.__all__) - {"ByGroup", "Mean", "Risk", "Statement"}
         <= documented.keys()
         == {*CLASSIFIER_RISKS, *REGRESSOR_RISKS}
     )
@@ -150,7 +153,7 @@ import sys
 
 class NotInstalled:
     def find_spec(self, name, path, target=None):
-        if name in ("torch", "tqdm"):
+        if name == "torch":
             raise ModuleNotFoundError(name)
 
 sys.meta_path.insert(0, NotInstalled())
