@@ -83,3 +83,25 @@ def test_tied_scores_stay_on_their_side_in_another_precision(target, given, serv
     y = rng.random(1000) < np.array([0.02, 0.1, 0.3, 0.95, 0.99])[level]
     threshold, _ = certify_threshold(y, levels.astype(given)[level], **target)
     assert (levels.astype(served) >= threshold).sum() == (3 if "recall" in target else 2)
+
+
+@pytest.mark.parametrize("n_zeros", [1, 300])
+def test_a_threshold_over_zero_is_over_zero_in_float32(n_zeros):
+    scores = np.r_[np.full(300 - n_zeros, -1.0), np.zeros(n_zeros), np.ones(100)]
+    threshold, _ = certify_threshold(scores > 0, scores, precision=0.9)
+    assert np.finfo(np.float32).tiny <= np.float32(threshold) < 1e-30
+
+
+def test_the_labels_that_show_up_do_not_buy_a_lower_cost():
+    """Class 0 is mostly flagged, and a rare class 2 never is. Likely outcomes are enumerated."""
+    n, delta = 20, 0.03
+    alarms, among_all = (stats.beta.ppf(1 - delta, k + 1, n - k) + 1e-7 for k in (n - 1, n - 2))
+    rare, false = 1 - among_all / alarms, 0
+    for n_rare, n_right in np.ndindex(5, 5):
+        y = np.repeat([1, 2, 0], [100, n_rare, n - n_rare])
+        scores = np.r_[np.linspace(1, 2, 100), 3 * (np.arange(n) >= n_rare + n_right)]
+        _, cost = certify_threshold(y, scores, 10 * delta, recall=0.8, pos_label=1)[1].values()
+        if cost.bound < {"class_error[0]": alarms, "false_alarm[1]": among_all}[cost.risk]:
+            chances = [rare, (1 - rare) * (1 - alarms), (1 - rare) * alarms]
+            false += stats.multinomial.pmf([n_rare, n_right, n - n_rare - n_right], n, chances)
+    assert 0 < false <= delta

@@ -1,4 +1,6 @@
+import copy
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -8,67 +10,183 @@ from skpacbayes import (
     Certificate,
     Evidence,
     JointCertificate,
+    PACBayesMLPRegressor,
     bounds,
     certify_predictions,
     certify_threshold,
+    operating_point,
+    prediction_interval,
 )
-from skpacbayes._proof import rules
-from skpacbayes.risks import Cost, ErrorQuantile, Gap, MeanError
+from skpacbayes._proof import risk, rules
+from skpacbayes.risks import (
+    BalancedError,
+    Brier,
+    ByGroup,
+    Cost,
+    ErrorQuantile,
+    Gap,
+    GroupError,
+    Loss,
+    MeanError,
+    PredictionError,
+    Tolerance,
+    TopK,
+)
 
 from ..helpers import blobs, quick
 from ..nets.test_storage import STORED
 
 X, Y = blobs(400, gap=2)
+SAID, RIVAL, GROUPS = (X[:, 1] > X[:, 0]) * 1, (X[:, 1] > 1) * 1, X[:, 3] > 0
+NUMBERS = X[:, 0].round(), X[:, 1].round()
+# What a certificate is told, and nothing else in it implies.
+GIVEN = {"predictor", "assumptions", "majority_error", "prior_holdout_bound", "column"}
 
 
 @pytest.fixture(scope="module")
 def issued():
-    """Certificates that use every rule between them."""
-    risks = ["error", "f1", "balanced_accuracy", Gap(X[:, 3] > 0), Cost([[-1, 2], [5, 0]])]
+    """Certificates that use every rule and every kind of risk between them."""
+    cost, who = Cost([[-1, 2], [5, 0]]), np.arange(400) // 2
+    risks = ["error", "f1", "balanced_accuracy", Gap(GROUPS), cost]
     learned, voters = quick().fit(X, Y), quick(prior="random", n_votes=2, max_epochs=20).fit(X, Y)
+    other = LogisticRegression().fit(*blobs(20, seed=1))
+    regressor = PACBayesMLPRegressor(4, pretrain_epochs=2, max_epochs=1, random_state=0)
+    distances = [ErrorQuantile(), MeanError(3), MeanError(2, True, True), Tolerance(1, 0.1)]
+    by_group = [GroupError(GROUPS), ByGroup(cost, GROUPS), ByGroup(PredictionError(1), GROUPS)]
+    own = Loss(np.not_equal, 0, 3, "mine")
     joints = [
         learned.certify(X, Y, risk=[*risks, "roc_auc"]),
-        voters.certify(X, Y, risk=risks, baseline=LogisticRegression().fit(*blobs(20, seed=1))),
-        voters.derandomize(X, Y, risk=risks)[1],
-        certify_predictions(X[:, 0], X[:, 1], risk=[ErrorQuantile(), MeanError(3)]),
-        certify_predictions(Y, Y, risk=[Gap(Y, "recall")]),
+        voters.certify(X, Y, risk=["f1", cost], baseline=other),
+        voters.derandomize(X, Y, risk=["error", Gap(GROUPS)])[1],
+        certify_predictions(*NUMBERS, risk=distances),
+        certify_predictions(*NUMBERS, risk=distances[:2], baseline=NUMBERS[0] + 1, two_sided=True),
+        certify_predictions(Y, SAID, risk=[Gap(Y, "recall"), PredictionError(1, 0.1), own]),
+        certify_predictions(Y, SAID, risk=by_group, n_candidates=3),
+        certify_predictions(
+            Y, SAID, risk=["recall", BalancedError({0: 0.9, 1: 0.1})], subjects=who
+        ),
+        certify_predictions(Y, SAID, risk=["error"], sample_weight=1 + Y, max_weight=3),
+        certify_predictions(Y, SAID, risk=["error", "f1"], baseline=RIVAL, two_sided=True),
+        certify_predictions(Y, y_score=np.eye(2)[SAID], risk=[TopK(1), Brier()]),
         certify_threshold(Y, X[:, 1], recall=0.8)[1],
+        certify_threshold(Y * (1 + GROUPS), X[:, 1], recall=0.8, pos_label=1)[1],
         certify_threshold(Y, X[:, 1], precision=0.8)[1],
+        operating_point(other, X, Y, error=0.1, abstain=-1, holdout=True)[1],
     ]
     singles = [
         Evidence(0.1, 10**5, 2.0, 500, expected_loss=0.1).certify(n_candidates=3),
         Evidence(0.1, None, 2.0, 500).certify(inequality=bounds.langford_seeger),
+        prediction_interval(regressor.fit(X, X[:, 0]), X, X[:, 0])[1],
     ]
     return [*singles, *(member for joint in joints for member in joint.values())]
 
 
 def test_every_certificate_verifies_after_json(issued):
-    used = {step["rule"] for one in issued for step in rules.steps(one.arithmetic)}
+    limits = (limit for one in issued for limit in (one.arithmetic, one.lower_arithmetic) if limit)
+    used = {step["rule"] for limit in limits for step in rules.steps(limit)}
     assert used == set(rules._RULES)
+    assert {risk.kind_of(one) for one in issued} == set(risk._KINDS)
     for certificate in issued:
         stored = json.loads(json.dumps(certificate.to_dict(), allow_nan=False))
-        assert stored["format_version"] == 3
+        assert stored["format_version"] == (3 if certificate.lower_bound is None else 4)
         loaded = Certificate.from_dict(stored)
         assert (loaded, hash(loaded)) == (certificate, hash(certificate))
         loaded.verify()
 
 
-@pytest.mark.parametrize("name", ["bound", "n_samples", "empirical_risk", "kl", "delta"])
-def test_an_edit_opens_and_does_not_verify(issued, name):
+def edits(value, change):
+    """Yield the path to each value within a stored certificate, and a copy with it changed."""
+    if not isinstance(value, dict | list):
+        yield from (((), other) for other in change(value))
+        return
+    for key in value if isinstance(value, dict) else range(min(2, len(value))):
+        for path, edited in edits(value[key], change):
+            changed = copy.copy(value)
+            changed[key] = edited
+            yield (key, *path), changed
+
+
+def plausible(value):
+    if isinstance(value, bool):
+        return [not value]
+    if isinstance(value, int | float):
+        return [value + 1 if isinstance(value, int) else value * 0.9 or 0.01]
+    return [0.01] if value is None else ["9" + value]
+
+
+def test_no_edit_of_one_field_changes_what_is_printed_and_still_verifies(issued):
+    missed = set()
+    for certificate in issued:
+        printed = str(certificate)
+        for path, stored in edits(certificate.to_dict(), plausible):
+            if path[0] in GIVEN:
+                continue
+            try:
+                (edited := Certificate.from_dict(stored)).verify()
+            except ValueError:
+                continue
+            if str(edited) != printed:
+                missed.add((certificate.risk, *path))
+    assert not missed, sorted(missed)
+
+
+def test_a_damaged_field_gives_a_value_error_or_a_page(issued):
+    kinds = {risk.kind_of(one): one for one in issued}
+    for certificate in (kinds[kind] for kind in ("gap", "error_quantile", "cost")):
+        for _, stored in edits(certificate.to_dict(), lambda _: [[3], 10**400]):
+            try:
+                page = Certificate.from_dict(stored).to_html()
+            except ValueError:
+                continue
+            assert "What is claimed" in page
+
+
+def test_deep_or_misshapen_json_is_refused():
+    stored = certify_predictions(Y, SAID).to_dict()
+    deep = stored["arithmetic"]
+    for _ in range(sys.getrecursionlimit()):
+        deep = {"rule": "lowest", "parts": [deep]}
+    gap = stored["definition"] | {"kind": "gap"}
+    for edit in ({"arithmetic": deep}, {"arithmetic": {"parts": [3]}}, {"definition": gap}):
+        with pytest.raises(ValueError, match="certificate"):
+            Certificate.from_dict(stored | edit)
+
+
+def with_arithmetic(certificate, arithmetic):
+    """Return a certificate whose figures all follow from other arithmetic."""
+    found = rules.redo(arithmetic)
+    figures = {"arithmetic": arithmetic, "bound": found.bound, "inequality": found.inequality}
+    return Certificate.from_dict(certificate.to_dict() | figures)
+
+
+def test_a_bound_must_spend_its_own_share_of_delta_on_an_inequality():
+    searched = certify_predictions(Y, SAID, n_candidates=1000)
+    greedy = {**searched.arithmetic, "delta": max(searched.ledger.values())}
+    with pytest.raises(ValueError, match="does not grant"):
+        with_arithmetic(searched, greedy).verify()
+    measured = {"rule": "exact_loss", "loss": searched.empirical_risk, "n": 400}
+    with pytest.raises(ValueError, match="proves no limit"):
+        with_arithmetic(searched, measured).verify()
+    twice = {"rule": "lowest", "parts": [dict(searched.arithmetic)] * 2}
+    with pytest.raises(ValueError, match="spend"):
+        with_arithmetic(searched, twice).verify()
+
+
+def test_a_share_that_is_retyped_everywhere_but_in_the_arithmetic_does_not_verify():
+    stored = certify_predictions(*NUMBERS, risk=ErrorQuantile(0.5)).to_dict()
+    stored["definition"]["share"] = 0.99
+    words = {name: stored[name].replace("50%", "99%") for name in ("meaning", "observed")}
+    with pytest.raises(ValueError, match="definition"):
+        Certificate.from_dict(stored | words | {"risk": "error_quantile[0.99]"}).verify()
+
+
+def test_a_higher_confidence_does_not_verify(issued):
     for certificate in issued:
         stored = certificate.to_dict()
-        edits = {
-            "bound": (stored["bound"] + stored["empirical_risk"]) / 2,
-            "n_samples": stored["n_samples"] * 10,
-            "empirical_risk": (stored["bound"] + stored["empirical_risk"]) / 2,
-            "kl": stored["kl"] + 1,
-            "delta": stored["delta"] / 7,
-        }
-        if name == "delta":
-            stored["ledger"] = {purpose: share / 7 for purpose, share in stored["ledger"].items()}
-        edited = Certificate.from_dict(stored | {name: edits[name]})
-        with pytest.raises(ValueError, match="ledger" if name == "delta" else name):
-            edited.verify()
+        stored["delta"] /= 7
+        stored["ledger"] = {purpose: share / 7 for purpose, share in stored["ledger"].items()}
+        with pytest.raises(ValueError, match="ledger"):
+            Certificate.from_dict(stored).verify()
 
 
 def test_edited_counts_and_broken_records_are_named():

@@ -169,3 +169,24 @@ def test_a_stored_certificate_gets_a_page(name):
     case = json.loads((Path(__file__).parents[1] / "stored" / f"{name}.json").read_text())
     page = JointCertificate.from_dict(case["certificate"]).to_html()
     assert "all of these claims hold at once" in page
+
+
+def test_with_subjects_the_figures_agree():
+    who, y = np.r_[np.arange(50), np.repeat(np.arange(50, 100), 9)], np.arange(500) % 2
+    text = printed(certify_predictions(y, y ^ (who < 50), subjects=who))
+    assert "50.00% 50.00% wrong, on 500 rows of 100 subjects, each counting once" in text
+
+
+def test_a_pass_rate_is_not_compared_with_guessing():
+    certificate = certify_predictions(np.ones(500, bool), np.arange(500) % 20 > 0)
+    assert "guessing" not in printed(certificate)
+
+
+def test_the_page_of_plain_predictions_identifies_them():
+    first, second = (
+        certify_predictions(Y, GOOD, y_score=scores, risk=["error", "roc_auc"])
+        for scores in (SCORES, 2 * SCORES)
+    )
+    fingerprint = first["error"].predictions_fingerprint
+    assert fingerprint in first.to_html()
+    assert fingerprint not in second.to_html()
