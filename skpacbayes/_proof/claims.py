@@ -13,12 +13,13 @@ from .error_rates import Error
 from .markov import RANDOM_DRAW
 from .proofs import HoldoutProof, Proof
 from .record import IID_ASSUMPTIONS, Record, is_randomised
-from .risk import Output, Risk, Statement, TooFewRowsError, all_recordable
+from .risk import Output, Risk, Statement, TooFewRowsError, all_recordable, is_known_kind
 from .rules import LOWER, UPPER, Limit
 from .sample import Outcomes, Sample
 
 _MOST_LABELS = 100
 UNIT_MEANINGS = {None: "", "subject": " (each new subject counting once)"}
+FOR_BASELINE = "; for the baseline, "
 BASELINE = "The baseline was neither fitted, tuned nor chosen on these rows."
 _WEIGHTS = (
     "A row's weight follows from how it was sampled, not from the model, and no row could have one "
@@ -136,6 +137,7 @@ class Claim:
                 "range": statement.range,
                 "is_share": risk.is_share,
                 **({"n_candidates": self.n_candidates} if self.n_candidates > 1 else {}),
+                **({} if is_known_kind(risk.kind) else {"own_risk": True}),
                 **statement.details,
             },
             arithmetic=limit.record,
@@ -270,7 +272,7 @@ class SampleClaim(Claim):
         if not self.baseline:
             return risk.observed(proof)
         other = HoldoutProof(self.sample, self.baseline[risk.reads])
-        return f"{risk.observed(proof)}; for the baseline, {risk.observed(other)}"
+        return risk.observed(proof) + FOR_BASELINE + risk.observed(other)
 
 
 def _check_statement(risk: Risk, found: Statement, sample: Sample) -> None:

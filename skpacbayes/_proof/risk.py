@@ -133,7 +133,7 @@ class Risk:
             return
         # An inherited kind would let a record rebuild the parent, which is another risk.
         cls.kind = vars(cls).get("kind", cls.__name__)
-        if cls.kind.removeprefix(IN_GROUP) in _KINDS:
+        if is_known_kind(cls.kind):
             raise TypeError(f"The kind {cls.kind!r} belongs to a risk of the library.")
 
     @property
@@ -270,6 +270,10 @@ class Risk:
 def risk_class(record: Record) -> type[Risk]:
     """Return the class that words a certificate. A user's own is worded by the base class."""
     return _KINDS.get(kind_of(record), Risk)
+
+
+def is_known_kind(kind: str) -> bool:
+    return kind.removeprefix(IN_GROUP) in _KINDS
 
 
 def kind_of(record: Record) -> str:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from . import rules
-from .claims import BASELINE, qualified
+from .claims import BASELINE, FOR_BASELINE, qualified
 from .groups import MONITORED_GROUPS, ByGroup, InGroup, groupings
 from .losses import ErrorQuantile
 from .markov import RANDOM_DRAW
+from .metrics import F1
 from .old_certificates import old_arithmetic
 from .record import DAMAGE, IID_ASSUMPTIONS, PAC_BAYES_RULES, Record, is_randomised, uses_rule
 from .risk import Output, Risk, Statement, kind_of, risk_class
@@ -81,7 +82,8 @@ def _is_proved(step: Arithmetic) -> bool:
 def _spent(step: Arithmetic) -> float:
     """Return the chance that a limit fails, by a union over those that it rests on."""
     parts = [_spent(part) for part in step.get("parts", ())]
-    if step["rule"] == "largest_gap" and not uses_rule(step, PAC_BAYES_RULES):
+    is_upper_gap = step["rule"] == "largest_gap" and step["parts"][0]["rule"] != "complement"
+    if is_upper_gap and not uses_rule(step, PAC_BAYES_RULES):
         # For a fixed model, only the limits of the truly highest and lowest group have to hold.
         parts = [max(parts[: len(parts) // 2]), max(parts[len(parts) // 2 :])]
     return math.fsum([step.get("delta", 0.0), *parts])
@@ -123,23 +125,38 @@ def _figure_faults(record: Record, found: Figures, lower: Figures | None = None)
 
 
 def _is_as_observed(record: Record) -> bool:
-    """Compare the count or the mean that leads `observed` with the measured risk."""
-    risk, text, measured = risk_class(record), record.observed, record.empirical_risk
+    """Compare the counts or the means in `observed` with the measured risk, if it is one mean."""
+    risk, texts = risk_class(record), record.observed.split(FOR_BASELINE)
     is_known = risk is not Risk and risk.observed in (Risk.observed, ErrorQuantile.observed)
-    is_other = "baseline" in record._definition or uses_rule(record.arithmetic, ["f1_from_jaccard"])
-    if is_other or not (is_known and record.n_samples) or _POOLED.search(text):
+    if not (is_known and record.n_samples) or "no rows" in texts or _POOLED.search(texts[0]):
         return True
+    try:
+        (low, high), *others = (_range_seen(record, text) for text in texts)
+    except ValueError:
+        return False
+    for other_low, other_high in others:
+        low, high = low - other_high, high - other_low
+    return low <= record.empirical_risk <= high
+
+
+def _range_seen(record: Record, text: str) -> tuple[float, float]:
+    """Return the lowest and the highest measured risk that this text can be rounded from."""
+    risk = risk_class(record)
     if tally := _TALLY.match(text):
         lost, counted = (float(number.replace(",", "")) for number in tally.groups())
         # A ratio's n may be that of all rows, and a fold of a cross-validation may have failed.
         may_differ = not risk.is_linear or uses_rule(record.arithmetic, ["cross_validated"])
-        is_whole = may_differ or counted == record.n_samples
-        return is_whole and abs(lost - measured * counted) <= 0.1001
-    if not (mean := _MEASURED.match(text)):
-        return text == "no rows"
-    if mean[2]:
-        return abs(float(mean[1]) - 100 * measured) <= 0.0051
-    return math.isclose(float(mean[1]), measured, rel_tol=6e-4, abs_tol=1e-9)
+        if not (may_differ or counted == record.n_samples):
+            raise ValueError(text)
+        value, room = (lost / counted, 0.11 / counted) if counted else (0.5, 0.5)
+    elif mean := _MEASURED.match(text):
+        value = float(mean[1]) / (100 if mean[2] else 1)
+        room = 5.1e-5 if mean[2] else 6e-4 * abs(value) + 1e-9 * abs(record.bound)
+    else:
+        raise ValueError(text)
+    low, high = value - room, value + room
+    # An F1 is observed as one minus the Jaccard index.
+    return (low / (2 - low), high / (2 - high)) if risk is F1 else (low, high)
 
 
 def _statement_faults(record: Record) -> Iterator[str]:
@@ -147,6 +164,10 @@ def _statement_faults(record: Record) -> Iterator[str]:
     if (risk := risk_class(record).from_record(record)) is not None:
         yield from _contradictions(record, _in_its_group(risk, record))
         return
+    # Release 0.3 did not mark the risks of users.
+    is_users = definition.get("own_risk") or (record.version or "").startswith("0.3.")
+    if risk_class(record) is Risk and not is_users:
+        yield f"kind of risk, {definition['kind']!r}, is none that this release knows"
     # Of a risk that cannot be built again, only the library's own additions are known.
     added = _qualified(Statement("", ""), record)
     if not record.meaning.endswith(added.meaning) or not _assumes(record, added):

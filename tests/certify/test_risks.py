@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skpacbayes import Certificate, JointCertificate, bounds, certify
 from skpacbayes.model_selection import NoSplit, bound_scorer
-from skpacbayes.risks import ClassError, Cost, Gap, GroupError, Loss, PredictionError, RocAuc
+from skpacbayes.risks import F1, ClassError, Cost, Gap, GroupError, Loss, PredictionError, RocAuc
 
 from ..helpers import blobs, messy, quick
 
@@ -224,7 +224,7 @@ def test_the_risks_of_several_means_hold_on_the_training_rows(prior):
             "error_gap": abs(wrong[high].mean() - wrong[~high].mean()),
         }
 
-    risk = ["f1", "balanced_accuracy", Gap(lambda X: X[:, 0] > 1)]
+    risk = [F1(1), "balanced_accuracy", Gap(lambda X: X[:, 0] > 1)]
     own, other = truth(clf.predict(X_NEW)), truth(old.predict(X_NEW))
     alone, against = (clf.certify(X, Y, risk=risk, baseline=given) for given in (None, old))
     for name, value in own.items():
@@ -256,7 +256,7 @@ def test_a_baseline_that_was_fitted_on_these_rows_is_refused():
 
 
 def test_a_search_can_choose_by_a_weighted_difference():
-    given = {"baseline": LogisticRegression().fit(*blobs(9, 3)), "risk": "f1"}
+    given = {"baseline": LogisticRegression().fit(*blobs(9, 3)), "risk": F1(1)}
     given |= {"sample_weight": 1 + Y, "max_weight": 3}
     grid = {"pretrain_epochs": [0, 15]}
     search = GridSearchCV(quick(), grid, scoring=bound_scorer(**given), cv=NoSplit()).fit(X, Y)

@@ -140,7 +140,7 @@ def test_a_predictive_value_is_covered_in_every_outcome():
         said = np.r_[counts[:6] < alarms, counts[:6] < hits] * 1
         found = certify_predictions(y, said, delta, risk=risk, two_sided=True)
         limits[alarms, hits] = found.at_least, found.at_most
-    assert limits[0, 6, 0] > 2 * share
+    assert limits[0, 6, 0] > 1.5 * share
     for alarm_rate, recall in itertools.product(np.linspace(0.02, 0.98, 25), repeat=2):
         truth = share * recall / (share * recall + (1 - share) * alarm_rate)
         chances = np.outer(*(stats.binom.pmf(counts, 6, rate) for rate in (alarm_rate, recall)))

@@ -85,9 +85,8 @@ def test_tied_scores_stay_on_their_side_in_another_precision(target, given, serv
     assert (levels.astype(served) >= threshold).sum() == (3 if "recall" in target else 2)
 
 
-@pytest.mark.parametrize("n_zeros", [1, 300])
-def test_a_threshold_over_zero_is_over_zero_in_float32(n_zeros):
-    scores = np.r_[np.full(300 - n_zeros, -1.0), np.zeros(n_zeros), np.ones(100)]
+def test_a_threshold_over_zero_is_over_zero_in_float32():
+    scores = np.repeat([0.0, 0.05], [300, 100])
     threshold, _ = certify_threshold(scores > 0, scores, precision=0.9)
     assert np.finfo(np.float32).tiny <= np.float32(threshold) < 1e-30
 

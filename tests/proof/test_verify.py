@@ -12,6 +12,7 @@ from skpacbayes import (
     JointCertificate,
     PACBayesMLPRegressor,
     bounds,
+    certify_mean,
     certify_predictions,
     certify_threshold,
     operating_point,
@@ -74,6 +75,7 @@ def issued():
         operating_point(other, X, Y, error=0.1, abstain=-1, holdout=True)[1],
     ]
     singles = [
+        certify_mean(NUMBERS[0], low=-5, high=8),
         Evidence(0.1, 10**5, 2.0, 500, expected_loss=0.1).certify(n_candidates=3),
         Evidence(0.1, None, 2.0, 500).certify(inequality=bounds.langford_seeger),
         prediction_interval(regressor.fit(X, X[:, 0]), X, X[:, 0])[1],
@@ -127,7 +129,8 @@ def test_no_edit_of_one_field_changes_what_is_printed_and_still_verifies(issued)
                 continue
             if str(edited) != printed:
                 missed.add((certificate.risk, *path))
-    assert not missed, sorted(missed)
+    print(*sorted(missed), sep='\n')
+    assert not missed
 
 
 def test_a_damaged_field_gives_a_value_error_or_a_page(issued):
