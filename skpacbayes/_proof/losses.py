@@ -254,7 +254,9 @@ class ErrorQuantile(RegressionRisk):
     @classmethod
     def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
         steps = [step for step in rules.steps(arithmetic) if step["rule"] == "quantile"]
-        return {step["beyond"] for step in steps} == {one_minus(record._definition["share"])}
+        risk = cls(record._definition["share"])
+        is_named = record.observed.startswith(risk._percent)
+        return is_named and {step["beyond"] for step in steps} == {one_minus(risk.share)}
 
     @classmethod
     def mean_limit(cls, record: Record) -> float:

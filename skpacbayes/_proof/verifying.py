@@ -15,6 +15,7 @@ from .claims import BASELINE, FOR_BASELINE, qualified
 from .groups import MONITORED_GROUPS, ByGroup, InGroup, groupings
 from .losses import ErrorQuantile
 from .markov import RANDOM_DRAW
+from .mean_score import MeanScore
 from .metrics import F1
 from .old_certificates import old_arithmetic
 from .record import DAMAGE, IID_ASSUMPTIONS, PAC_BAYES_RULES, Record, is_randomised, uses_rule
@@ -28,7 +29,9 @@ _SPENT = ("inequality: ", "Monte Carlo estimate")
 _SEARCH = re.compile(r"search: the other \d+ of (\d+) candidates")
 _TALLY = re.compile(r"([\d,.]+) of ([\d,.]+) ")
 _POOLED = re.compile(r", in [\d,]+ subjects")  # as releases before 0.4 counted the subjects' rows
-_MEASURED = re.compile(r"(?:[\d.]+% within )?(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)(%?),? ")
+_MEASURED = re.compile(
+    r"(?:[\d.]+% within |a mean score of )?(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)(%?),? "
+)
 
 
 def arithmetic_of(record: Record) -> Arithmetic | None:
@@ -127,7 +130,8 @@ def _figure_faults(record: Record, found: Figures, lower: Figures | None = None)
 def _is_as_observed(record: Record) -> bool:
     """Compare the counts or the means in `observed` with the measured risk, if it is one mean."""
     risk, texts = risk_class(record), record.observed.split(FOR_BASELINE)
-    is_known = risk is not Risk and risk.observed in (Risk.observed, ErrorQuantile.observed)
+    wordings = Risk.observed, ErrorQuantile.observed, MeanScore.observed
+    is_known = risk is not Risk and risk.observed in wordings
     if not (is_known and record.n_samples) or "no rows" in texts or _POOLED.search(texts[0]):
         return True
     try:
@@ -152,6 +156,7 @@ def _range_seen(record: Record, text: str) -> tuple[float, float]:
     elif mean := _MEASURED.match(text):
         value = float(mean[1]) / (100 if mean[2] else 1)
         room = 5.1e-5 if mean[2] else 6e-4 * abs(value) + 1e-9 * abs(record.bound)
+        value = record._definition["best"] - value if risk is MeanScore else value
     else:
         raise ValueError(text)
     low, high = value - room, value + room

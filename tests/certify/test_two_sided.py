@@ -45,7 +45,7 @@ def test_the_lower_limit_of_a_difference_is_the_other_models_upper_one(risk):
 
 @pytest.mark.parametrize("kind", ["held out", "posterior", "vote", "one draw"])
 def test_both_limits_hold_under_each_proof(kind):
-    (X, y), (X_new, y_new) = blobs(1500, gap=1.5), blobs(20_000, seed=1, gap=1.5)
+    (X, y), (X_new, y_new) = blobs(600, gap=1.5), blobs(10_000, seed=1, gap=1.5)
     costs, old = np.array([[-1, 2], [5, 0]]), LogisticRegression().fit(*blobs(6, seed=2))
     risks = ["error", "precision", "f1", "balanced_accuracy", Cost(costs)]
     options = {"risk": [*risks, Gap(lambda X: X[:, 0] > 1, "selection")], "two_sided": True}

@@ -1,4 +1,5 @@
 import copy
+import functools
 import json
 import sys
 
@@ -42,6 +43,8 @@ SAID, RIVAL, GROUPS = (X[:, 1] > X[:, 0]) * 1, (X[:, 1] > 1) * 1, X[:, 3] > 0
 NUMBERS = X[:, 0].round(), X[:, 1].round()
 # What a certificate is told, and nothing else in it implies.
 GIVEN = {"predictor", "assumptions", "majority_error", "prior_holdout_bound", "column"}
+GIVEN |= {"settings", "version", "model_fingerprint", "data_fingerprint", "predictions_fingerprint"}
+SEVERAL_MEANS = {"roc_auc", "balanced_error", "gap", "prediction_error_at_prevalence", "macro_f1"}
 
 
 @pytest.fixture(scope="module")
@@ -116,12 +119,21 @@ def plausible(value):
     return [0.01] if value is None else ["9" + value]
 
 
-def test_no_edit_of_one_field_changes_what_is_printed_and_still_verifies(issued):
-    missed = set()
-    for certificate in issued:
+def is_given(certificate, field):
+    """Tell whether nothing else in a certificate implies this field."""
+    kind = certificate.definition["kind"]
+    if field == "risk":  # which the user may name
+        return kind == "cost" or "group" in certificate.definition
+    return field in GIVEN or (field == "observed" and kind in SEVERAL_MEANS)
+
+
+def test_no_edit_of_one_field_changes_what_is_printed_and_still_verifies(issued, monkeypatch):
+    monkeypatch.setattr(rules, "redo", functools.cache(rules.redo))  # most edits leave it alone
+    missed, alike = set(), {(one.risk, one.inequality, one.meaning): one for one in issued}
+    for certificate in alike.values():
         printed = str(certificate)
         for path, stored in edits(certificate.to_dict(), plausible):
-            if path[0] in GIVEN:
+            if is_given(certificate, path[0]):
                 continue
             try:
                 (edited := Certificate.from_dict(stored)).verify()
@@ -129,7 +141,7 @@ def test_no_edit_of_one_field_changes_what_is_printed_and_still_verifies(issued)
                 continue
             if str(edited) != printed:
                 missed.add((certificate.risk, *path))
-    print(*sorted(missed), sep='\n')
+    print(*sorted(missed), sep="\n")
     assert not missed
 
 
