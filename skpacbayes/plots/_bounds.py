@@ -147,7 +147,7 @@ def _draw_risks(ax: Any, members: list[Certificate]) -> None:
         ax.vlines(ends, np.subtract(positions, 0.4), np.add(positions, 0.4), color="k", linewidth=1)
     labels = []
     for member in members:
-        reading = with_signs(_report.reading(member))
+        reading = textwrap.shorten(with_signs(_report.reading(member)), 58, placeholder=" …")
         seen = textwrap.shorten(member.observed, 52, placeholder=" …")
         bound = _report.span(member)
         labels.append(f"{bound}: {reading}\n({seen})" if reading else f"{bound} ({seen})")
