@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from ._proof.error_rates import ClassError, Cost, FalseAlarm, PredictionError
 from ._proof.groups import ByGroup, GroupError
 from ._proof.losses import ErrorQuantile, Loss, MeanError, Tolerance
-from ._proof.metrics import F1, BalancedError, Gap, RocAuc
+from ._proof.metrics import F1, BalancedError, Gap, MacroF1, RocAuc
 from ._proof.risk import Risk, Statement
 from ._proof.sample import Mean
 from ._proof.score_losses import Brier, TopK
@@ -27,6 +27,7 @@ __all__ = [
     "Gap",
     "GroupError",
     "Loss",
+    "MacroF1",
     "Mean",
     "MeanError",
     "PredictionError",

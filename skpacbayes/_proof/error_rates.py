@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from . import rules
 from .budget import HALVES, Budget
-from .proofs import Proof
+from .proofs import Proof, ratio_difference
 from .record import Record
 from .risk import Risk, Statement, all_recordable, recordable, recorded
 from .rules import UPPER, Limit
@@ -69,10 +69,6 @@ def class_conditions(sample: Sample, by_truth: bool = True) -> tuple[str, ...]:
     found, codes = (sample.listed, sample.truth) if by_truth else (sample.classes or [], None)
     remedy = "as labels= in certify_predictions, or as the model's classes_"
     return _found_list(sample, found, codes, "class", remedy)
-
-
-def group_assumptions(sample: Sample) -> tuple[str, ...]:
-    return (_ROW_GROUP,)
 
 
 def spelled(label: Any, sample: Sample) -> Any:
@@ -200,6 +196,12 @@ class PredictionError(LabelRisk):
         position = sample.position(self.label)
         return Mean(among=lambda _, predicted: predicted == position)
 
+    def difference(self, own: Proof, other: Proof, budget: Budget) -> Limit:
+        is_precision = type(self).mean is PredictionError.mean  # a subclass may count otherwise
+        if is_precision and own.is_binomial and other.is_binomial:
+            return ratio_difference(own, other, self.label, "precision", budget)
+        return super().difference(own, other, budget)
+
     def counted_rows(self, record: Record) -> tuple[str, str]:
         return "y_pred", repr(self.label)
 
@@ -263,6 +265,9 @@ class ErrorAtPrevalence(Risk):
 
 def _share_of_two(proof: Proof, first: Mean, second: Mean, share: float, budget: Budget) -> Limit:
     """Bound s·a / (s·a + (1 - s)·b) from above, for two means over rows of different classes."""
+    if proof.is_binomial:
+        counts, sizes = proof.tallies([first, second])
+        return Limit.spending(rules.share_of_two, budget, counts=counts, sizes=sizes, share=share)
     for_first, for_second = budget.split(HALVES)
     top = proof.upper(first, for_first).then(rules.weighted_sum, shares=[share], n=proof.sample.n)
     # One minus (1 - s)·b, which is what the rule for a ratio takes.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Any
 
-from .._proof.record import Record
+from .._proof.record import Record, is_randomised
 from .._proof.verifying import arithmetic_of, verify
 from . import report as _report
 from . import spreadsheet
@@ -112,11 +112,12 @@ def _claims(
     several = len(certificates) > 1
     lead = "These figures were computed, but they are not proved."
     if is_sound:
+        is_seeded = any(is_randomised(c.arithmetic) for c in certificates)
         lead = (
             f"With confidence {_report.confidence(delta)}, "
             f"{'all of these claims hold at once' if several else 'this claim holds'} on new data "
             "in the long run, under the conditions below. The confidence is the chance of drawing "
-            "a sample that does not mislead."
+            f"a sample{' and a seed' * is_seeded} that does not mislead."
         )
     blocks = []
     for number, certificate in enumerate(certificates, 1):

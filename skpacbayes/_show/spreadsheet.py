@@ -78,7 +78,7 @@ def _expression(record: Record) -> str | None:
         case "weighted_sum":
             terms = zip(record["shares"], parts, strict=True)
             return "(" + " + ".join(f"{share:.15g}*{part}" for share, part in terms) + ")"
-        case "largest_gap" if len(parts) == 4:  # of two groups
+        case "largest_gap" if len(parts) == 4 and not record.get("ratio"):  # of two groups
             return f"MAX(0, {parts[0]}-{parts[3]}, {parts[1]}-{parts[2]})"
     return None
 

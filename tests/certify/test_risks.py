@@ -232,7 +232,7 @@ def test_the_risks_of_several_means_hold_on_the_training_rows(prior):
         assert value - other[name] < against[name].bound
     # A posterior's highest and lowest groups depend on the sample, so every limit is paid for.
     n_limits = sum("inequality" in purpose for purpose in alone["error_gap"].ledger)
-    assert n_limits == (4 if prior == "random" else 2)
+    assert n_limits == (4 if prior == "random" else 1)
 
 
 def test_an_auc_is_about_scores_that_owe_nothing_to_the_bound_rows():

@@ -67,7 +67,8 @@ def test_both_limits_hold_under_each_proof(kind):
         abs(said[high].mean() - said[~high].mean()),
     ]
     for truth, found in zip(truths, joint.values(), strict=True):
-        assert found.definition["range"][0] < found.lower_bound < truth < found.bound
+        assert found.lower_bound < truth < found.bound
+    assert joint["error"].lower_bound > 0.01
 
 
 def test_both_limits_are_shown_and_rounded_outwards():

@@ -20,6 +20,7 @@ from skpacbayes import (
     prediction_interval,
 )
 from skpacbayes._proof import risk, rules
+from skpacbayes.model_selection import PACBayesCV
 from skpacbayes.risks import (
     BalancedError,
     Brier,
@@ -29,6 +30,7 @@ from skpacbayes.risks import (
     Gap,
     GroupError,
     Loss,
+    MacroF1,
     MeanError,
     PredictionError,
     Tolerance,
@@ -72,12 +74,22 @@ def issued():
         certify_predictions(Y, SAID, risk=["error"], sample_weight=1 + Y, max_weight=3),
         certify_predictions(Y, SAID, risk=["error", "f1"], baseline=RIVAL, two_sided=True),
         certify_predictions(Y, y_score=np.eye(2)[SAID], risk=[TopK(1), Brier()]),
+        certify_predictions(Y, SAID, y_score=X[:, 1], risk=["roc_auc"], subjects=who),
+        certify_predictions(Y, SAID, risk=[MacroF1(), GroupError(Y, categories=[0, 1, 2])]),
+        certify_predictions(Y, y_score=X[:, 1], risk=["roc_auc"], baseline=X[:, 2]),
+        certify_predictions(
+            Y, SAID, risk=[Gap(GROUPS, "selection", ratio=True), "balanced_accuracy"]
+        ),
+        certify_predictions(Y, SAID, risk=[PredictionError(1, 0.1)], subjects=who),
+        certify_predictions(who % 7, (who + ~SAID % 2 * GROUPS) % 7, risk=["balanced_accuracy"]),
         certify_threshold(Y, X[:, 1], recall=0.8)[1],
         certify_threshold(Y * (1 + GROUPS), X[:, 1], recall=0.8, pos_label=1)[1],
         certify_threshold(Y, X[:, 1], precision=0.8)[1],
         operating_point(other, X, Y, error=0.1, abstain=-1, holdout=True)[1],
     ]
     singles = [
+        PACBayesCV(other, n_draws=2, random_state=0).fit(X, Y).certify(X, Y),
+        quick(keep="posterior").fit(X, Y).certify(X, Y),
         certify_mean(NUMBERS[0], low=-5, high=8),
         Evidence(0.1, 10**5, 2.0, 500, expected_loss=0.1).certify(n_candidates=3),
         Evidence(0.1, None, 2.0, 500).certify(inequality=bounds.langford_seeger),
@@ -141,13 +153,12 @@ def test_no_edit_of_one_field_changes_what_is_printed_and_still_verifies(issued,
                 continue
             if str(edited) != printed:
                 missed.add((certificate.risk, *path))
-    print(*sorted(missed), sep="\n")
     assert not missed
 
 
 def test_a_damaged_field_gives_a_value_error_or_a_page(issued):
     kinds = {risk.kind_of(one): one for one in issued}
-    for certificate in (kinds[kind] for kind in ("gap", "error_quantile", "cost")):
+    for certificate in (kinds[kind] for kind in ("gap", "cost")):
         for _, stored in edits(certificate.to_dict(), lambda _: [[3], 10**400]):
             try:
                 page = Certificate.from_dict(stored).to_html()

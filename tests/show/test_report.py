@@ -18,7 +18,16 @@ from skpacbayes import (
     certify_predictions,
     certify_threshold,
 )
-from skpacbayes.risks import BalancedError, Cost, ErrorQuantile, Gap, GroupError, Loss, MeanError
+from skpacbayes.risks import (
+    BalancedError,
+    Cost,
+    ErrorQuantile,
+    Gap,
+    GroupError,
+    Loss,
+    MeanError,
+    PredictionError,
+)
 
 from ..helpers import blobs, quick
 
@@ -109,8 +118,9 @@ def test_each_predictor_of_a_joint_certificate_is_shown():
         {},
         {"n_candidates": 7, "risk": ["class_error", "precision", GroupError(GROUPS)]},
         {"risk": "f1"},
-        {"risk": "f1", "baseline": POOR},
-        {"risk": Gap(GROUPS, "selection")},
+        {"risk": "f1", "baseline": POOR, "subjects": range(1000)},
+        {"risk": Gap(GROUPS, "selection"), "subjects": range(1000)},
+        {"risk": PredictionError(1, prevalence=0.1), "subjects": range(1000)},
         {"risk": Cost([[-1, 4], [4, -1]])},
         {"risk": BalancedError({0: 0.99, 1: 0.01}), "subjects": range(1000)},
         {"delta": 1e-12},
