@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -137,6 +138,7 @@ def certify_mean(
     low: float = 0,
     high: float = 1,
     groups: ArrayLike | None = None,
+    categories: Sequence[Hashable] | None = None,
     baseline: ArrayLike | None = None,
     subjects: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -159,7 +161,8 @@ def certify_mean(
         The lowest and the highest score that any item could get. Do not read them from the sample.
     groups : array-like of shape (n_samples,), optional
         Each item's group. The result then has a certificate for each, named ``shortfall[group]``.
-        With ``subjects``, each subject must be in one group, unless the groups are booleans.
+    categories : sequence, optional
+        All the groups that can occur, as in `skpacbayes.risks.ByGroup`.
     baseline : array-like of shape (n_samples,), optional
         Another system's scores for the same items. ``at_least`` is then the floor under the gain,
         so one above 0 proves this system better.
@@ -181,7 +184,9 @@ def certify_mean(
     3.44
     """
     score = MeanScore(low, high)
-    risk = score if groups is None else ByGroup(score, groups, name="shortfall")
+    if groups is None and categories is not None:
+        raise ValueError("categories lists the groups, so pass each item's group as groups=.")
+    risk = score if groups is None else ByGroup(score, groups, "shortfall", categories)
     request = Request(
         delta, risk, True, n_candidates, subjects, baseline, sample_weight, max_weight, two_sided
     )

@@ -33,11 +33,13 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
             else f"{name} has {len(labels):,} values for {n_rows:,} rows."
         )
     items = labels.tolist() if labels.dtype.kind in "OmM" else []
-    n_missing = np.isnan(labels).sum() if labels.dtype.kind == "f" else sum(map(is_missing, items))
+    are_text = [issubclass(kind, str) for kind in set(map(type, items))]
+    n_missing = 0 if all(are_text) else sum(map(is_missing, items))
+    n_missing = np.isnan(labels).sum() if labels.dtype.kind == "f" else n_missing
     if n_missing:
         raise ValueError(f"Input {name} contains NaN: {n_missing} of its labels are missing.")
-    if labels.dtype.kind == "O" and not all(isinstance(item, str) for item in items):
-        if any(isinstance(item, str) for item in items):
+    if labels.dtype.kind == "O" and not all(are_text):
+        if any(are_text):
             raise ValueError(f"{name} mixes strings with other labels; use one type.")
         labels = np.array(items)
     if labels.dtype.kind == "f" and np.isinf(labels).any():
@@ -78,9 +80,9 @@ def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
     if values.dtype.kind in "biuf":
         distinct = np.unique(values)
         return distinct.tolist(), distinct.searchsorted(values)
-    positions: dict[Any, int] = {}
-    codes = [positions.setdefault(value, len(positions)) for value in values.tolist()]
-    return list(positions), np.array(codes, dtype=np.intp)
+    items = values.tolist()
+    positions = {item: code for code, item in enumerate(dict.fromkeys(items))}
+    return list(positions), np.fromiter(map(positions.__getitem__, items), np.intp, len(items))
 
 
 def folded(label: Any) -> Any:

@@ -61,6 +61,13 @@ def test_each_group_gets_a_certificate():
     assert Monitor(joint["shortfall[sums]"]).update(OLD, groups=topics).n_counted == 300
 
 
+def test_groups_that_vary_within_a_subject_need_a_list():
+    options = {"groups": ROWS % 3, "subjects": ROWS // 3, **SCALE}
+    with pytest.raises(ValueError, match="categories="):
+        certify_mean(GRADES, **options)
+    assert certify_mean(GRADES, categories=[0, 1, 2], **options)["shortfall[2]"].n_samples == 200
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -68,6 +75,7 @@ def test_each_group_gets_a_certificate():
         ({"baseline": OLD - 1, **SCALE}, "A score is 0, outside"),
         ({"baseline": OLD[1:], **SCALE}, "599 values for 600 rows"),
         ({"low": 5, "high": 1}, "low the lower"),
+        ({"categories": [1], **SCALE}, "groups="),
         ({"high": None}, "finite numbers"),
         ({"two_sided": "yes", **SCALE}, "True or False"),
     ],
