@@ -28,13 +28,14 @@ def read_groups(groups: Any, X: Any, n_rows: int, categories: Any = None) -> Gro
         groups = frame_column(X, position) if frame_names else None
     else:
         title = getattr(groups, "name", "")  # a Series has one
-        found = _read(one_for_each_row(groups, X, n_rows, "groups"))
+        found = name_groups(one_for_each_row(groups, X, n_rows, "groups"))
     _check_count(len(found.names), n_rows)
-    names = found.names
     if categories is not None:
         names = _listed(categories, found.names)
-    elif listed := declared(groups):
-        names = list(dict.fromkeys([*names, *_alike(_read(listed.values).names, names)]))
+    else:
+        listed = declared(groups)
+        others = _alike(name_groups(listed.values).names, found.names) if listed else []
+        names = list(dict.fromkeys([*found.names, *others]))
     _check_count(len(names))
     place = {name: i for i, name in enumerate(names)}
     codes = np.array([place[name] for name in found.names])[found.codes]
@@ -68,7 +69,7 @@ def _check_count(n_groups: int, n_rows: float = np.inf) -> None:
         )
 
 
-def _read(values: np.ndarray) -> Grouping:
+def name_groups(values: np.ndarray) -> Grouping:
     return _named(Column(values, "groups"), spells_flags=True)
 
 
@@ -111,7 +112,7 @@ def _listed(categories: Any, found: list[str]) -> list[str]:
     values = as_array(categories)
     if values.ndim != 1 or not len(values):
         raise ValueError(f"categories must be a list of all the groups, got {categories!r:.100}.")
-    names, codes, _ = _read(values)
+    names, codes, _ = name_groups(values)
     if len(names) < len(codes):
         raise ValueError(f"categories lists {names[np.bincount(codes).argmax()]!r} twice.")
     listed = _alike([names[code] for code in codes], found)

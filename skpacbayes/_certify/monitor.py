@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.alerts import warn
-from .._data.cells import parse
-from .._data.containers import as_array, check_indexes
-from .._data.labels import factorize, folded, read_labels, read_numbers, read_quantities
+from .._data.cells import factorize, parse
+from .._data.containers import as_array, check_indexes, one_for_each_row
+from .._data.labels import folded, read_labels, read_numbers, read_quantities
 from .._data.subjects import known_subjects, read_subjects
 from .._proof.error_rates import ABSTAINED
 from .._proof.groups import MONITORED_GROUPS
@@ -21,7 +21,7 @@ from .._proof.risk import Risk, risk_class
 from .._proof.sample import Grouping, Sample, some_of
 from .._proof.verifying import watched_risk
 from .._show.certificate import Certificate, JointCertificate
-from .groupings import read_groups
+from .groupings import name_groups
 from .outputs import ODD_SHARE
 
 # Each bet is that the odds of a loss are this many times those at the bound, and has this weight.
@@ -250,10 +250,8 @@ class MonitoredRisk:
         """Return the row at which each independent loss is known, the losses, and any doubts."""
         doubts: list[str] = []
         # A user's loss takes either, and its certificate lists the labels of a classifier.
-        are_labels = (
-            self._listed_labels
-            or read_labels(y_true, len(y_true), "y_true").dtype.kind not in "iuf"
-        )
+        kind = read_labels(y_true, len(y_true), "y_true").dtype.kind
+        are_labels = self._listed_labels or kind not in "biuf"
         if self.risk.takes_classes and (not self.risk.takes_numbers or are_labels):
             sample, predicted = self._read_labels(y_true, y_pred, doubts)
         else:
@@ -329,8 +327,10 @@ class MonitoredRisk:
             )
         if len(types := {isinstance(label, str): label for label in classes}) > 1:
             raise ValueError(f"The labels mix strings with another type: {list(types.values())}.")
-        # Labels that were found in one sample need not be all that the model can give.
-        is_complete = self.certificate.classes or not self.definition.get("found_labels")
+        # Only a model's own classes are all that it can give, and plain predictions show no model.
+        record = self.certificate
+        is_plain = record.predictions_fingerprint and not record.model_fingerprint
+        is_complete = record.classes or not (is_plain or self.definition.get("found_labels"))
         spellings = set(map(folded, listed))
         for label in strange if listed else ():
             if is_complete or (folded(label) in spellings and said[label] > n_odd):
@@ -354,7 +354,7 @@ class MonitoredRisk:
             )
         if own is None:
             return {}
-        names, codes, _ = read_groups(groups, None, n_rows) if n_rows else ([], slice(0), None)
+        names, codes, _ = name_groups(one_for_each_row(groups, None, n_rows, "groups"))
         doubts.extend(_twins([own, *(n for n in names if n != own and folded(n) == folded(own))]))
         is_own = np.array([_as_number(own) == _as_number(name) for name in names], int)
         return {MONITORED_GROUPS: Grouping(["others", own], is_own[codes])}

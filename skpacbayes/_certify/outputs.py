@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._data.alerts import warn
-from .._data.cells import as_number
+from .._data.cells import as_number, factorize
 from .._data.containers import as_array, column_names, declared
 from .._data.labels import (
     as_floats,
     encode_labels,
-    factorize,
     folded,
     read_labels,
     read_numbers,
@@ -35,7 +34,7 @@ def read_truth(y: Any, n_rows: int, name: str, request: Request) -> tuple[np.nda
     if request.needs_numbers:
         return read_numbers(y, n_rows, name), True
     truth = read_labels(y, n_rows, name)
-    if request.takes_numbers and truth.dtype.kind in "iuf":
+    if request.takes_numbers and truth.dtype.kind in "biuf":
         return read_quantities(truth, n_rows, name), True
     return truth, False
 
@@ -62,14 +61,13 @@ def found_sample(
     true = _count_labels(y, name)
     listed = sorted(true) if labels is None else _read_list(labels)
     warn_of_spellings(listed, name)
-    extra = set()
+    truth, extra = _positions(y, listed, name), set()
     for other, given in predictions.items():
         said = _count_labels(read_labels(given, len(y), other), other)
         if unknown := sorted(set(said).difference(listed)):
             _check_unknown(unknown, said, listed, (other, name), are_mistakes)
         extra.update(unknown)
-    truth, classes = _positions(y, listed, name), listed + sorted(extra)
-    return Sample(truth, classes, len(listed), found_classes=labels is None)
+    return Sample(truth, listed + sorted(extra), len(listed), found_classes=labels is None)
 
 
 def _read_list(labels: Any) -> list[Any]:

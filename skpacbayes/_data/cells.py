@@ -88,6 +88,7 @@ def _variants(value: float | str | None) -> set[str]:
         with suppress(ValueError):
             texts.add(str(datetime.datetime.fromisoformat(value)))
     texts |= {unicodedata.normalize(form, text) for text in texts for form in ("NFC", "NFD")}
+    texts |= {text.replace(*swap) for text in texts for swap in ((" ", "\xa0"), ("\xa0", " "))}
     cases = str, str.lower, str.upper, str.capitalize, str.title
     return {case(text) for text in texts for case in cases}
 
@@ -102,6 +103,16 @@ def is_missing(value: Any) -> bool:
     if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
         return True
     return not isinstance(value, np.ndarray) and bool(value != value)
+
+
+def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """Return the distinct values, sorted only if they are numbers, and each row's position."""
+    if values.dtype.kind in "biuf":
+        distinct = np.unique(values)
+        return distinct.tolist(), distinct.searchsorted(values)
+    items = values.tolist()
+    positions = {item: code for code, item in enumerate(dict.fromkeys(items))}
+    return list(positions), np.fromiter(map(positions.__getitem__, items), np.intp, len(items))
 
 
 @dataclass(frozen=True)
@@ -133,12 +144,12 @@ def read_array(array: np.ndarray, name: str) -> np.ndarray | Cells:
 
 
 def read_cells(array: np.ndarray, name: str) -> Cells:
-    items = list(array) if array.dtype.kind in "mM" else array.tolist()
-    seen: dict[Any, int] = {}
+    # NumPy would give a time in nanoseconds as a bare number.
+    items = np.fromiter(array, object) if array.dtype.kind in "mM" else array.astype(object)
     try:
-        codes = np.array([seen.setdefault(item, len(seen)) for item in items], dtype=np.intp)
+        seen, codes = factorize(items)
     except TypeError:
-        raise _bad_cell(next(i for i in items if i.__hash__ is None), name) from None
+        raise _bad_cell(next(i for i in items.tolist() if i.__hash__ is None), name) from None
     distinct: dict[float | str | None, int] = {}
     merged = [distinct.setdefault(_canonical(item, name), len(distinct)) for item in seen]
     return Cells(list(distinct), np.array(merged, dtype=np.intp)[codes])

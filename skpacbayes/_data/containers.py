@@ -113,8 +113,12 @@ def arrow_steps(table: Any) -> list[Callable[[Any], Any]]:
         partial(map, _arrow_decoder()),
         partial(map, np.asarray),
     ]
-    types, is_time = table.schema.types, sys.modules["pyarrow"].types.is_temporal
-    if len(set(types)) > 1 and any(map(is_time, types)):  # no one type holds them all
+    tests = sys.modules["pyarrow"].types
+    types = {one.value_type if is_categorical(one) else one for one in table.schema.types}
+    # NumPy finds no one type for times and numbers, and beside text it makes nanoseconds integers.
+    has_nanoseconds = any(getattr(one, "unit", "") == "ns" for one in types)
+    is_mixed = len(types) > 1 and any(map(tests.is_temporal, types))
+    if is_mixed and (has_nanoseconds or all(map(tests.is_primitive, types))):
         objects = partial(np.asarray, dtype=object)
         return [*columns, partial(map, list), list, objects, np.transpose]
     return [*columns, list, np.column_stack]

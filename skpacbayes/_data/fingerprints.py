@@ -19,9 +19,8 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.base import BaseEstimator
 
-from .cells import Cells, is_from
+from .cells import Cells, factorize, is_from
 from .containers import as_array, is_dataset, on_copy, take_rows
-from .labels import factorize
 from .rows import chunks, combine, counters, mix
 from .sklearn_private import BaseSearchCV
 from .table import Table

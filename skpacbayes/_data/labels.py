@@ -10,7 +10,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from .alerts import warn
-from .cells import is_missing
+from .cells import factorize, is_missing
 from .containers import as_array
 
 MOST_CLASSES = 10_000  # to fit a network for, or to bound one by one
@@ -73,16 +73,6 @@ def find_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     check_class_count(len(classes))
     warn_of_spellings(classes.tolist())
     return classes, codes
-
-
-def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    """Return the distinct values, in no fixed order, and each one's position among them."""
-    if values.dtype.kind in "biuf":
-        distinct = np.unique(values)
-        return distinct.tolist(), distinct.searchsorted(values)
-    items = values.tolist()
-    positions = {item: code for code, item in enumerate(dict.fromkeys(items))}
-    return list(positions), np.fromiter(map(positions.__getitem__, items), np.intp, len(items))
 
 
 def folded(label: Any) -> Any:
@@ -151,10 +141,11 @@ def as_floats(values: np.ndarray) -> np.ndarray:
 
 
 def read_quantities(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
-    """Read numbers for a user's loss. Integers stay integers, as it may use them as indices."""
+    """Read numbers for a user's loss. It may index by integers and booleans, so those stay."""
     values = read_labels(y, n_rows, name)
-    is_whole = values.dtype.kind in "iu"
-    return values.astype(np.int64) if is_whole else read_numbers(values, n_rows, name)
+    if values.dtype.kind in "iu":
+        return values.astype(np.int64)
+    return values if values.dtype == bool else read_numbers(values, n_rows, name)
 
 
 def coarse_labels(y: np.ndarray) -> np.ndarray:

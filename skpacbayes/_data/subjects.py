@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .cells import is_missing
+from .cells import factorize, is_missing
 from .containers import as_array, check_indexes, one_for_each_row
-from .labels import factorize, warn_of_spellings
+from .labels import warn_of_spellings
 
 __all__ = ["check_indexes", "known_subjects", "read_subjects"]
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .cells import Cells, is_from, is_missing, kind_of, parse, read_array, read_cells
+from .cells import Cells, factorize, is_from, is_missing, kind_of, parse, read_array, read_cells
 from .containers import (
     arrow_steps,
     as_array,
@@ -99,15 +99,12 @@ def _distinct(cells: Any) -> tuple[Any, Any] | None:
 
 
 def _distinct_strings(array: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    items = array.tolist()
     may_be_missing = {float, type(None), type(getattr(sys.modules.get("pandas"), "NA", None))}
-    if not set(map(type, items)) <= {str, *may_be_missing}:
+    if not set(map(type, array.tolist())) <= {str, *may_be_missing}:
         return None
-    index = {item: code for code, item in enumerate(dict.fromkeys(items))}
-    if not all(type(item) is str or is_missing(item) for item in index):
-        return None
-    codes = np.fromiter(map(index.__getitem__, items), np.intp, len(items))
-    return np.array(list(index), dtype=array.dtype), codes
+    distinct, codes = factorize(array)
+    is_text = all(type(item) is str or is_missing(item) for item in distinct)
+    return (np.array(distinct, dtype=array.dtype), codes) if is_text else None
 
 
 def holds_numbers(dtypes: Sequence[Any]) -> list[bool]:

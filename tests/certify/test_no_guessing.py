@@ -277,3 +277,20 @@ def test_a_list_of_groups_is_named_as_the_rows_are(groups, categories, names):
     for bad, message in (([7], "which categories lacks"), (categories * 2, "twice")):
         with pytest.raises(ValueError, match=message):
             certify_predictions(Y, SAID, risk=risks.GroupError(groups, categories=bad))
+
+
+def test_a_loss_takes_booleans_beside_probabilities():
+    loss = risks.Loss(lambda y, said: (y - said) ** 2, 0, 1)
+    found = certify_predictions(Y == 1, SCORE, risk=loss)
+    assert found.empirical_risk == pytest.approx(np.mean((Y - SCORE) ** 2))
+    assert Monitor(found, risk=loss).update(Y == 1, SCORE).n_counted == 400
+
+
+def test_a_monitor_takes_what_its_certificate_did():
+    groups = np.arange(4000) % 200
+    joint = certify_predictions(groups % 2, groups % 2, risk=risks.GroupError(groups))
+    monitor = Monitor(joint["group_error[7]"]).update([], [], groups=[])
+    assert monitor.update(Y[:200], Y[:200], groups=groups[:200]).n_counted == 1
+    monitor = Monitor(certify_predictions(Y, SAID, labels=[0, 1]))
+    with pytest.warns(UserWarning, match="does not know"):
+        assert monitor.update([0, 1], [-1, 1]).n_counted == 2

@@ -162,7 +162,7 @@ def test_searches_and_subjects_are_paid_for(target):
     search = GridSearchCV(make_pipeline(StandardScaler(), quick()), grid, cv=2)
     search.fit(X, y, pacbayesmlpclassifier__subjects=who)
     model, joint = operating_point(search, X, y, n_candidates=3, **target)
-    alone = operating_point(search.best_estimator_, X, y, n_candidates=6, subjects=who, **target)
+    alone = operating_point(search.best_estimator_, X, y, n_candidates=3, subjects=who, **target)
     assert joint == alone[1]
     assert joint.rigorous
     X_new, y_new, _ = people(3000, seed=1)

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.preprocessing import OneHotEncoder
 
 from skpacbayes import to_onnx
 from skpacbayes._data.table import Table
@@ -189,6 +191,13 @@ def test_the_bound_rows_do_not_decide_whether_that_column_is_used():
         np.testing.assert_array_equal(own, expected)
 
 
+def test_a_preprocessor_that_gets_the_subjects_ids_is_warned_of():
+    X, y, who = with_addresses()
+    steps = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["mail"]))
+    with pytest.warns(UserWarning, match="'mail' names the subjects"):
+        quick(preprocessor=steps).fit(X, y, subjects=who)
+
+
 @pytest.mark.parametrize(("column", "hole"), [("income", np.nan), ("city", None), ("city", " ")])
 def test_a_column_that_arrives_empty_is_named(column, hole):
     X, y = messy()
@@ -197,3 +206,11 @@ def test_a_column_that_arrives_empty_is_named(column, hole):
         clf.predict(empty)
     for usual in (empty[:10], pd.concat([empty, X[:1]]), X.assign(age=np.nan, plan=None)):
         assert len(clf.predict(usual)) == len(usual)
+
+
+def test_a_space_within_a_category_may_be_a_no_break_one():
+    X, y = messy()
+    plain, pasted = (X.replace("Oslo", f"São{space}Paulo") for space in " \xa0")
+    for fitted_on in (plain, pasted):
+        clf = quick().fit(fitted_on, y)
+        np.testing.assert_array_equal(clf.predict_proba(pasted), clf.predict_proba(plain))

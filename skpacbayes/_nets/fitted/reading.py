@@ -204,10 +204,6 @@ def _names_subjects(cells: Cells, subjects: np.ndarray) -> bool:
     return len(cells.values) == len(firsts) and (cells.codes == cells.codes[firsts][owners]).all()
 
 
-def warn_of_false_categories(table: Table) -> None:
-    warn_of_columns(table, None, "auto")
-
-
 def _likely_mistake(table: Table, column: int, cells: Cells) -> str | None:
     counts = dict(zip(cells.values, np.bincount(cells.codes).tolist(), strict=True))
     values = [value for value in counts if value is not None]
