@@ -21,7 +21,15 @@ from .._proof.groups import groupings
 from .._proof.risk import Output, Risk
 from .._proof.sample import Sample
 from .._show.certificate import Certificate, JointCertificate, NotRigorousWarning
-from ..risks import BalancedError, ByGroup, ClassError, ErrorQuantile, PredictionError, RiskLike
+from ..risks import (
+    BalancedError,
+    ByGroup,
+    ClassError,
+    ErrorQuantile,
+    MacroF1,
+    PredictionError,
+    RiskLike,
+)
 from .groupings import needed, read_groups
 from .risk_names import check_two_classes, named_risk, ungrouped
 
@@ -97,10 +105,7 @@ def joined(sample: Sample, request: Request, X: Any, others: Mapping[str, Any]) 
     # On the training rows, X and y alone are known to pair as they did in fit.
     if request.holdout or any(given is not None for given in own.values()):
         check_indexes({"X": X, **others, **own})
-    groups = {
-        risk: read_groups(given, X, n, getattr(risk, "categories", None))
-        for risk, given in values.items()
-    }
+    groups = {risk: read_groups(given, X, n, risk.categories) for risk, given in values.items()}
     for grouping in groups.values():
         warn_of_spellings(grouping.names, "groups")
     return replace(
@@ -140,7 +145,7 @@ def state_claim(sample: Sample, request: Request, n_searched: int = 1, **rest: A
 
 
 def _is_about_each_class(risk: Risk) -> bool:
-    return isinstance(risk, BalancedError) or risk in (ClassError(), PredictionError())
+    return isinstance(risk, BalancedError | MacroF1) or risk in (ClassError(), PredictionError())
 
 
 def warn_if_broken(claim: Claim) -> None:

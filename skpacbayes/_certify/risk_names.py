@@ -18,6 +18,7 @@ _NAMED: dict[str, Risk] = {
     "accuracy": Error(),
     "balanced_accuracy": risks.BalancedError(),
     "f1": risks.F1(),
+    "f1_macro": risks.MacroF1(),
     "roc_auc": risks.RocAuc(),
     "recall": risks.ClassError(1),
     "precision": risks.PredictionError(1),
@@ -26,7 +27,7 @@ _NAMED: dict[str, Risk] = {
 }
 # These speak of the class 1 in a problem of two classes. Each has a risk that names its class.
 _BINARY = {
-    "f1": "risks.F1(pos_label)",
+    "f1": "risks.F1(pos_label), or 'f1_macro' for the mean over the classes",
     "recall": "risks.ClassError(label), or 'class_error' for every class",
     "precision": "risks.PredictionError(label), or 'prediction_error' for every class",
     "specificity": "risks.FalseAlarm(label)",

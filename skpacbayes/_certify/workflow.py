@@ -53,8 +53,8 @@ def certify(
         The chance that the bound may be wrong.
     risk : str, risk object or list, optional
         An object from `skpacbayes.risks`; "error", "class_error" or "prediction_error"; one of
-        scikit-learn's names "accuracy", "balanced_accuracy", "f1", "roc_auc", "recall" and
-        "precision", or "specificity", which bound one minus that metric; "brier"; or a list of
+        scikit-learn's names "accuracy", "balanced_accuracy", "f1", "f1_macro", "roc_auc", "recall"
+        and "precision", or "specificity", which bound one minus that metric; "brier"; or a list of
         those. "f1", "recall", "precision" and "specificity" are for the label 1 among two classes.
         The default is "error" for a classifier, and ``ErrorQuantile(0.9)`` for a regressor.
     holdout : bool, default=False

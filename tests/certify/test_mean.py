@@ -102,5 +102,7 @@ def test_published_outputs_are_read_as_scikit_learn_reads_them(shared_data):
     *errors, missed, brier = (one.empirical_risk for one in found.values())
     assert 1 - np.mean(errors) == pytest.approx(0.631, abs=5e-4)
     assert 1 - missed == pytest.approx(metrics.top_k_accuracy_score(hpc["obs"], scores[labels]))
+    macro = certify_predictions(hpc["obs"], hpc["pred"], risk="f1_macro").empirical_risk
+    assert 1 - macro == pytest.approx(metrics.f1_score(hpc["obs"], hpc["pred"], average="macro"))
     wrong = scores[labels].to_numpy() - pd.get_dummies(hpc["obs"])[labels].to_numpy()
     assert brier == pytest.approx((wrong**2).sum(1).mean())

@@ -1,6 +1,7 @@
 import pickle
 import pickletools
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -146,10 +147,10 @@ def test_the_scores_owe_nothing_to_the_bound_rows():
     second, _ = operating_point(quick().fit(X, other), X, other, recall=0.9, pos_label="yes")
     np.testing.assert_array_equal(first.predict_proba(X), second.predict_proba(X))
     assert sum(c.n_samples for c in joint.values()) == 600 - len(clf.prior_indices_)
-    assert joint == operating_point(clf, X[::-1], y[::-1], recall=0.9)[1]
+    assert joint == operating_point(clf, X[::-1], y[::-1], recall=0.9, pos_label="yes")[1]
     assert joint["class_error[yes]"].settings["random_state"] == 0
     assert "recall >= 9" in str(joint)
-    for call in (certify, lambda *args, **kwargs: operating_point(*args, recall=0.9, **kwargs)):
+    for call in (certify, partial(operating_point, recall=0.9, pos_label="yes")):
         for model in (first, clf):
             with pytest.raises(ValueError, match="fresh sample"):
                 call(model, X[1:], y[1:], holdout=True)

@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -258,3 +259,13 @@ def test_a_regressors_export_and_its_graph_predict_in_the_units_of_y(scale, offs
     proto = to_onnx(model, X)
     np.testing.assert_allclose(run(proto, X)[0], model.predict(X), rtol=0, atol=1e-6 * scale)
     assert matches(certificate, proto, X[::-1], y[::-1])
+
+
+def test_invalid_numbers_are_filled_as_numpy_fills_them():
+    X, y = blobs(60)
+    fill = pp.FunctionTransformer(partial(np.ma.fix_invalid, fill_value=2.0))
+    model = make_pipeline(fill, pp.FunctionTransformer(np.asarray), LogisticRegression()).fit(X, y)
+    X[::3, 0] = np.nan
+    session = onnxruntime.InferenceSession(to_onnx(model, X).SerializeToString())
+    X[1::3, 1] = np.inf
+    np.testing.assert_allclose(session.run(None, {"X": X})[1], model.predict_proba(X))

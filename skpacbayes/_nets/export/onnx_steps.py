@@ -265,11 +265,15 @@ def _impute(graph: Graph, step: Any, columns: list[Column]) -> list[Column]:
 
 
 def _function(graph: Graph, function: Any, columns: list[Column]) -> list[Column]:
-    if function is None:
+    if function is None or function is np.asarray:
         return columns
     if getattr(function, "func", None) is np.zeros_like:
         shape = graph.add("Shape", graph.take(columns))
         x = graph.as_double(graph.add("ConstantOfShape", shape))
+    elif getattr(function, "func", None) is np.ma.fix_invalid and "fill_value" in function.keywords:
+        x = graph.numbers(columns)
+        is_invalid = graph.add("Or", graph.add("IsNaN", x), graph.add("IsInf", x))
+        x = graph.add("Where", is_invalid, float(function.keywords["fill_value"]), x)
     elif function is np.isnan:
         x = graph.as_double(graph.add("IsNaN", graph.numbers(columns)))
     elif function is np.arcsinh or repr(function) == repr(methodcaller("arcsinh")):
