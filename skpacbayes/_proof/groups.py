@@ -143,12 +143,15 @@ class InGroup(_Wrapper):
         )
 
     def _rows(self, sample: Sample) -> np.ndarray:
-        return np.flatnonzero(sample.groups[self.grouping].codes == self.code)
+        return sample.rows_by_group[self.grouping][self.code]
 
     def mean(self, sample: Sample) -> Mean:
-        mean = self.risk.mean(sample)
-        is_own = sample.groups[self.grouping].codes[mean.rows] == self.code
-        return replace(mean, rows=np.arange(len(sample.truth))[mean.rows][is_own])
+        mean, rows = self.risk.mean(sample), self._rows(sample)
+        if isinstance(mean.rows, slice) and mean.rows == slice(None):
+            return replace(mean, rows=rows)
+        is_counted = np.zeros(len(sample.truth), bool)
+        is_counted[mean.rows] = True
+        return replace(mean, rows=rows[is_counted[rows]])
 
     def limit(self, proof: Proof, budget: Budget, side: int = UPPER) -> Limit:
         if self.risk.is_one_mean:

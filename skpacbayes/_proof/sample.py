@@ -67,8 +67,11 @@ class Sample:
 
     @cached_property
     def rows_by_class(self) -> list[np.ndarray]:
-        sizes = np.bincount(self.truth, minlength=len(self.classes or []))
-        return np.split(np.argsort(self.truth, kind="stable"), sizes.cumsum()[:-1])
+        return _rows_by_code(self.truth, len(self.classes or []))
+
+    @cached_property
+    def rows_by_group(self) -> dict[Any, list[np.ndarray]]:
+        return {key: _rows_by_code(one.codes, len(one.names)) for key, one in self.groups.items()}
 
     @property
     def unit(self) -> str | None:
@@ -79,7 +82,7 @@ class Sample:
         units = np.arange(len(self.truth)) if self.subjects is None else self.subjects
         return np.unique(units, return_inverse=True)[1]
 
-    @property
+    @cached_property
     def n(self) -> int:
         return len(self.truth) if self.subjects is None else int(self._owners.max(initial=-1)) + 1
 
@@ -95,6 +98,8 @@ class Sample:
             return values
         order = np.argsort(values, kind="stable")  # so that no order of the rows rounds otherwise
         owners = self._owners[rows][order]
+        if len(owners) < self.n:  # or each of many classes would cost as much as all the subjects
+            owners = np.unique(owners, return_inverse=True)[1]
         sizes, sums = np.bincount(owners), np.bincount(owners, values[order])
         return np.minimum(1.0, sums[sizes > 0] / sizes[sizes > 0])
 
@@ -106,6 +111,12 @@ class Sample:
             weights /= np.bincount(self._owners)[self._owners]
         order = np.argsort(weights, kind="stable")
         return max(0.0, float(1 - np.bincount(self.truth[order], weights[order]).max() / self.n))
+
+
+def _rows_by_code(codes: np.ndarray, n_codes: int) -> list[np.ndarray]:
+    sizes = np.bincount(codes, minlength=n_codes)
+    order = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")  # a radix sort
+    return np.split(order, sizes.cumsum()[:-1])
 
 
 @dataclass(frozen=True, eq=False)

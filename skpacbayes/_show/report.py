@@ -298,9 +298,10 @@ def _advice(certificate: Record) -> str:
         )
     else:
         remedy = "The model looks better than that, but the proof needs more rows: try adding some."
+    each = ", each subject counting once" if certificate.unit and certificate.definition else ""
     return (
         "This bound is no better than guessing the majority class, which gets "
-        f"{majority:.2%} of these rows wrong. {remedy}"
+        f"{majority:.2%} of these rows wrong{each}. {remedy}"
     )
 
 
