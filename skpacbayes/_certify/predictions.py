@@ -114,16 +114,14 @@ def certify_predictions(
     else:
         said = dict(one[Output.PREDICTIONS] for one in (own, other) if Output.PREDICTIONS in one)
         sample = found_sample(truth, said, "y_true", not request.takes_numbers, labels)
-    model, rival = (
-        {key: _outcomes(key, one, sample, request) for key, one in system.items()}
-        for system in (own, other)
-    )
+    model = {key: _outcomes(key, one, sample, request) for key, one in own.items()}
+    rival = {key: _outcomes(key, one, sample, request) for key, one in other.items()}
     for key, (name, _) in other.items():
         _check_baseline(key, name, rival[key].predicted, model[key].predicted, sample)
-    outputs = list(dict(own.values()).values())
-    given = dict([("y_true", y_true), *own.values(), *other.values()])
-    claim = _claim(sample, request, given, _fingerprint(truth, outputs[0]))
-    fingerprint = _fingerprint(truth, *outputs) if len(outputs) > 1 else claim.data_fingerprint
+    outputs = dict(own.values())
+    fingerprint = _fingerprint(truth, *outputs.values())
+    of_data = _fingerprint(truth, y_pred) if len(outputs) > 1 else fingerprint
+    claim = _claim(sample, request, {"y_true": y_true, **outputs, **dict(other.values())}, of_data)
     return issue(
         replace(claim, baseline=rival),
         {key: Candidate(_SYSTEM, HoldoutProof(claim.sample, model[key])) for key in own},
@@ -320,15 +318,11 @@ def _outcomes(output: Output, given: Named, sample: Sample, request: Request) ->
     scores = read(values, len(sample.truth), name)
     scores = by_label(scores, values, sample.listed or np.unique(sample.truth).tolist(), name)
     # A user's loss knows what its scores mean.
-    risks = [
-        one
-        for one in map(ungrouped, request.risks)
-        if one.reads is output and not one.takes_numbers
-    ]
+    plain = map(ungrouped, request.risks)
+    risks = [one for one in plain if one.reads is output and not one.takes_numbers]
     if scores.ndim == 1:
-        _check_one_column(
-            given, [one.pos_label for one in risks if hasattr(one, "pos_label")], sample
-        )
+        pos_labels = [one.pos_label for one in risks if hasattr(one, "pos_label")]
+        _check_one_column(given, pos_labels, sample)
     elif risks and scores.shape[1] != sample.n_listed:
         raise ValueError(
             f"{name} has {scores.shape[1]:,} columns, for the {sample.n_listed:,} labels "

@@ -21,17 +21,9 @@ from .._proof.groups import groupings
 from .._proof.risk import Output, Risk
 from .._proof.sample import Sample
 from .._show.certificate import Certificate, JointCertificate, NotRigorousWarning
-from ..risks import (
-    BalancedError,
-    ByGroup,
-    ClassError,
-    ErrorQuantile,
-    MacroF1,
-    PredictionError,
-    RiskLike,
-)
+from ..risks import ByGroup, ErrorQuantile, RiskLike
 from .groupings import needed, read_groups
-from .risk_names import check_two_classes, named_risk, ungrouped
+from .risk_names import check_two_classes, is_about_each_class, named_risk, ungrouped
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +120,7 @@ def state_claim(sample: Sample, request: Request, n_searched: int = 1, **rest: A
             )
     for given, risk in zip(request.given, request.risks, strict=True):
         check_two_classes(ungrouped(given), sample)
-        if _is_about_each_class(ungrouped(risk)):
+        if is_about_each_class(ungrouped(risk)):
             n_groups = len(sample.groups[risk].names) if isinstance(risk, ByGroup) else 1
             check_class_count(len(sample.classes or ()), n_groups)
     targets = targets_of(request.risks_or_default(sample.classes is not None), sample)
@@ -142,10 +134,6 @@ def state_claim(sample: Sample, request: Request, n_searched: int = 1, **rest: A
         two_sided=bool(request.two_sided),
         **rest,
     )
-
-
-def _is_about_each_class(risk: Risk) -> bool:
-    return isinstance(risk, BalancedError | MacroF1) or risk in (ClassError(), PredictionError())
 
 
 def warn_if_broken(claim: Claim) -> None:

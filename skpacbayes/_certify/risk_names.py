@@ -80,6 +80,11 @@ def ungrouped(item: Any) -> Any:
     return item.risk if isinstance(item, ByGroup) else item
 
 
+def is_about_each_class(risk: Risk) -> bool:
+    is_average = isinstance(risk, risks.BalancedError | risks.MacroF1)
+    return is_average or risk in (risks.ClassError(), risks.PredictionError())
+
+
 def check_two_classes(name: str | Risk, sample: Sample) -> None:
     """Refuse a name that would score the class 1 alone among several, or among other labels."""
     is_binary = isinstance(name, str) and name in _BINARY
