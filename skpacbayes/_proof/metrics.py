@@ -169,13 +169,13 @@ class F1(Risk):
         return super().limit(proof, budget, side).then(rules.f1_from_jaccard)
 
     def difference(self, own: Proof, other: Proof, budget: Budget) -> Limit:
-        if own.is_binomial and other.is_binomial:
+        if own.is_binomial and other.is_binomial and type(self).mean is F1.mean:
             return ratio_difference(own, other, self.pos_label, "f1", budget)
         return super().difference(own, other, budget)
 
     @classmethod
     def from_record(cls, record: Record) -> Risk | None:
-        return None if record.label is None else cls(record.label)
+        return cls(record.label) if _has_label(record) else None
 
     @classmethod
     def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
@@ -312,7 +312,7 @@ class RocAuc(Risk):
 
     @classmethod
     def from_record(cls, record: Record) -> Risk | None:
-        return None if record.label is None else cls(record.label)
+        return cls(record.label) if _has_label(record) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -383,9 +383,7 @@ class Gap(Risk):
         )
 
     def _means(self, sample: Sample) -> list[Mean]:
-        names, codes, _ = sample.groups[self]
-        order = np.argsort(codes.astype(np.min_scalar_type(len(names))), kind="stable")
-        groups = np.split(order, np.bincount(codes, minlength=len(names)).cumsum()[:-1])
+        groups = sample.rows_by_group[self]
         if self.rate == "error":
             return [Mean(rows=rows) for rows in groups]
         position = sample.position(self.pos_label)
@@ -418,7 +416,7 @@ class Gap(Risk):
     def observed(self, proof: Proof) -> str:
         sample, seen = proof.sample, []
         for name, mean in zip(sample.groups[self].names, self._means(sample), strict=True):
-            n = len(sample.terms(sample.truth[mean.rows], mean.rows))
+            n = len(sample.terms(proof.row_counts(mean), mean.rows))
             rate = f"{proof.measure(mean):.1%} of {n:,} {sample.unit or 'row'}s" if n else "no rows"
             seen.append(f"{rate} in {name!r}")
         return _few(seen)
@@ -428,7 +426,7 @@ class Gap(Risk):
         given = record._definition
         # Releases before 0.4 named every group, and had no ratio.
         is_worded_otherwise = len(given["groups"]) > _MOST_NAMED and "ratio" not in given
-        if is_worded_otherwise or (record.label is None and given["rate"] != "error"):
+        if is_worded_otherwise or not (_has_label(record) or given["rate"] == "error"):
             return None
         return cls("groups", given["rate"], record.label, given.get("ratio", False))
 
@@ -442,6 +440,11 @@ class Gap(Risk):
         if record._definition["metric"]:
             return f"the lowest group's {rate} is {printed.metric} of the highest group's"
         return f"no two of the groups differ in the {rate} by more than {printed.difference}"
+
+
+def _has_label(record: Record) -> bool:
+    """Tell whether a record must hold its label. It cannot if that is neither text nor a number."""
+    return record.label is not None or "labels" in record._definition
 
 
 def _all_given(arithmetic: Mapping[str, Any], name: str, value: Any) -> bool:

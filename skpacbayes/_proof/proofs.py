@@ -118,7 +118,7 @@ class PairedProof(HoldoutProof):
     is_binomial = False
 
     def row_losses(self, mean: Mean) -> np.ndarray:
-        other = self.baseline.average(mean.loss, self.sample.truth, mean.rows)
+        other = self.baseline.average(mean.counted_loss, self.sample.truth, mean.rows)
         return (super().row_losses(mean).astype(float) - other + 1) / 2
 
     def _range(self, mean: Mean) -> tuple[float, float]:

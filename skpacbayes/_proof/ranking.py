@@ -23,14 +23,14 @@ _EXPLAINED = 0.3
 def ranking_figures(positives: np.ndarray, negatives: np.ndarray) -> dict[str, Any]:
     """Sum up the scores of the two classes in the figures that `ranking_limit` needs."""
     few, many = sorted((np.sort(positives), np.sort(negatives)), key=len)
-    below, ties = places(few, many)
+    below, ties = _places(few, many)
     above = len(many) - below - ties
     wrong = above if len(positives) <= len(negatives) else below
     n_pairs = len(few) * len(many)
     # A pair's outcome is 0, 1/2 or 1. Its variances are the same whichever order counts as wrong.
     means = (below + ties / 2) / len(many)
     given_few = np.mean((below + ties / 4) / len(many) - means**2)
-    outscored, tied = places(many, few)
+    outscored, tied = _places(many, few)
     between_many = np.var((outscored + tied / 2) / len(few))
     return {
         "loss": int(2 * wrong.sum() + ties.sum()) / (2 * n_pairs),
@@ -40,7 +40,7 @@ def ranking_figures(positives: np.ndarray, negatives: np.ndarray) -> dict[str, A
     }
 
 
-def places(scores: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _places(scores: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Count, for each score, the sorted `others` that are lower and those that are equal."""
     below = np.searchsorted(others, scores, "left")
     return below, np.searchsorted(others, scores, "right") - below

@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from .ranking import places
-
 # The bets suit pairs whose standard deviations are about these. Any are valid.
 _PAIRED_DEVIATIONS, _SUBJECT_DEVIATIONS = (0.36, 0.14, 0.04), (0.2, 0.08, 0.03)
 _HIGHEST_STAKE = 0.95
@@ -40,18 +38,16 @@ def _lowest_refuted(
     return float(losses[wealth >= 1e-6 - math.log(delta)].min(initial=1.0))
 
 
-def _mass_below(scores: np.ndarray, others: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Return a function from the others' masses to the mass below each score. Ties count half."""
-    order, own_order = np.argsort(others), np.argsort(scores)
-    below, tied = np.empty((2, len(scores)), dtype=np.intp)
-    below[own_order], tied[own_order] = places(scores[own_order], others[order])
-    tied += below
+def _ranks(scores: np.ndarray) -> np.ndarray:
+    return np.unique(scores, return_inverse=True)[1]
 
-    def mass_below(masses: np.ndarray) -> np.ndarray:
-        sums = np.cumsum(np.append(0, masses[order]))
-        return (sums[below] + sums[tied]) / 2
 
-    return mass_below
+def _mass_below(ranks: np.ndarray, others: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Return, for each rank, the mass of the other ranks below it. Ties count half."""
+    at = np.bincount(others, masses[: len(others)], ranks.max() + 1)
+    below = at.cumsum()
+    below -= at / 2
+    return below[ranks]
 
 
 def paired_figures(
@@ -64,24 +60,25 @@ def paired_figures(
     """
     # In the order of one model's scores, most of the look-ups below run through memory in turn.
     order = np.argsort(own)
-    positives, negatives = order[is_positive[order]], order[~is_positive[order]]
-    own_wins, other_wins = (_mass_below(one[positives], one[negatives]) for one in (own, other))
-    own_losses, other_losses = (_mass_below(one[negatives], one[positives]) for one in (own, other))
-    few, many = sorted([len(positives), len(negatives)])
+    own, is_positive = own[order], is_positive[order]
+    ranks = np.array([np.cumsum(np.append(False, own[1:] != own[:-1])), _ranks(other[order])])
+    positives, negatives = ranks.compress(is_positive, 1), ranks.compress(~is_positive, 1)
+    few, many = sorted([positives.shape[1], negatives.shape[1]])
 
-    def factor_means(masses: np.ndarray, changes: np.ndarray, stake: float) -> np.ndarray:
-        return masses.mean() - stake / many * np.pad(changes, (0, many - len(changes)))
+    def lead(rows: np.ndarray, others: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        """Return how much more of the others' mass each row outscores under `own`, on average."""
+        found = _mass_below(rows[0], others[0], masses) - _mass_below(rows[1], others[1], masses)
+        return np.pad(found / many, (0, many - len(found)))
 
-    ones = np.ones(many)
-    changes = other_wins(ones) - own_wins(ones)
+    leads = lead(positives, negatives, np.ones(many))
 
     def log_product(stake: float) -> float:
         """Scale the rows and columns in turn, until the matrix is nearly doubly stochastic."""
-        row_means = factor_means(ones, changes, stake)
+        row_means = 1 + stake * leads
         for _ in range(_MOST_SWEEPS):
             rows = 1 / row_means
-            columns = 1 / factor_means(rows, own_losses(rows) - other_losses(rows), stake)
-            row_means = factor_means(columns, other_wins(columns) - own_wins(columns), stake)
+            columns = 1 / (rows.mean() - stake * lead(negatives, positives, rows))
+            row_means = columns.mean() + stake * lead(positives, negatives, columns)
             excess, least = rows * row_means - 1, (1 - stake) * rows.min() * columns.min()
             if excess.max() < least and (cost := excess @ excess / least) < 0.01:
                 found = -np.log(rows * columns).sum() - cost - 1e-10 * many
@@ -89,20 +86,18 @@ def paired_figures(
         return few * math.log1p(-stake)
 
     return {
-        "loss": float(changes.sum()) / (few * many),
+        "loss": round(-2 * many * leads.sum()) / (2 * few * many),
         "log_products": [log_product(stake) for stake in _stakes(few, _PAIRED_DEVIATIONS, delta)],
-        "n_positives": len(positives),
-        "n_negatives": len(negatives),
+        "n_positives": positives.shape[1],
+        "n_negatives": negatives.shape[1],
     }
 
 
 def paired_limit(figures: Mapping[str, Any], delta: float) -> float:
     """Limit the model's loss minus the baseline's."""
     few = min(figures["n_positives"], figures["n_negatives"])
-    stakes, log_products = (
-        _stakes(few, _PAIRED_DEVIATIONS, delta),
-        np.array(figures["log_products"]),
-    )
+    stakes = _stakes(few, _PAIRED_DEVIATIONS, delta)
+    log_products = np.array(figures["log_products"])
     return _lowest_refuted(
         lambda change: log_products - few * np.log1p(-stakes * change), figures["loss"], delta
     )
@@ -116,21 +111,18 @@ def subject_figures(
     Take a random row from each of two subjects. The pair has *lost* the chance that these are of
     both classes and ranked wrongly, and *kept* the chance that they are ranked rightly. The figures
     are the means over all pairs of ln(1 - stake · lost), of kept / (1 - stake · lost), and of the
-    square of that, or what stands in for them.
+    square of that.
     """
-    sizes, ranks = np.bincount(owners), np.unique(scores, return_inverse=True)[1]
+    sizes, ranks = np.bincount(owners), _ranks(scores)
     n, masses, shares = len(sizes), 1 / sizes[owners], np.bincount(owners, is_positive) / sizes
     stakes = _stakes(n // 2, _SUBJECT_DEVIATIONS, delta)[:, None]
 
     def lost_against(chosen: np.ndarray) -> np.ndarray:
         """Return what each subject has lost against the rows that have these masses."""
-        positive, negative = (
-            np.bincount(ranks, chosen * one) for one in (is_positive, ~is_positive)
-        )
-        below, above = (
-            positive.cumsum() - positive / 2,
-            negative[::-1].cumsum()[::-1] - negative / 2,
-        )
+        positive = np.bincount(ranks, chosen * is_positive)
+        negative = np.bincount(ranks, chosen * ~is_positive)
+        below = positive.cumsum() - positive / 2
+        above = negative[::-1].cumsum()[::-1] - negative / 2
         return np.bincount(owners, masses * np.where(is_positive, above[ranks], below[ranks]))
 
     all_lost, all_mixed = lost_against(masses).sum(), 2 * shares.sum() * (1 - shares).sum()
@@ -142,7 +134,7 @@ def subject_figures(
             lost[subject] = kept[subject] = 0
             left = 1 - stakes * lost
             sums += np.sum([np.log(left), kept / left, (kept / left) ** 2], axis=2)
-    else:
+    else:  # limits on the same three, from moments
         squares = _sum_of_squares(ranks, is_positive, owners, masses)
         sums[0] = (stakes * (squares - all_lost) + np.log1p(-stakes) * squares)[:, 0]
         sums[1] = max(0.0, all_mixed - 2 * shares @ (1 - shares) - all_lost)
