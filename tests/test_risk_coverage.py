@@ -16,6 +16,8 @@ def test_the_formulas_match_scikit_learns_on_a_resampled_table():
         "error": metrics.accuracy_score(y, said),
         "balanced error": metrics.balanced_accuracy_score(y, said),
         "F1": metrics.f1_score(y, said),
+        "macro F1": metrics.f1_score(y, said, average="macro"),
+        "precision": metrics.precision_score(y, said),
         "AUC": metrics.roc_auc_score(y, score),
     }.items():
         assert risk_coverage.value(risk, False, rows, rows, times) == pytest.approx(1 - metric)
@@ -34,8 +36,14 @@ def test_all_cases_on_plain_arrays_together_are_rarely_false():
     [
         ("error minus a baseline's, 10% disagreement", 1.1),
         ("F1", 1.15),
-        ("balanced error, 10 classes", 1.65),
-        ("gap, 2 groups", 1.8),
+        ("balanced error, 10 classes", 1.15),
+        ("balanced error, 500 against 1,500", 1.15),
+        ("gap, 2 groups", 1.15),
+        ("F1 minus a baseline's, correlation 0.9", 1.35),
+        ("precision minus a baseline's, correlation 0.9", 1.35),
+        ("macro F1, 10 classes of equal counts", 2.5),
+        ("AUC minus a baseline's, correlation 0.9", 2),
+        ("AUC, 400 subjects of 5 rows", 3.2),
         ("AUC, 1,000 against 1,000", 1.8),
         ("error with weights of 1 to 10", 1.2),
     ],

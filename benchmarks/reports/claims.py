@@ -115,7 +115,13 @@ def _model_coverage(results):
 
 def margins(results):
     rows = [
-        [r["settings"]["case"], f"{r['observed']:.3f}", up(r["bound"]), f"**{r['multiple']:.2f}**"]
+        [
+            r["settings"]["case"],
+            f"{r['observed']:.3f}",
+            up(r["bound"]),
+            f"**{r['multiple']:.2f}**",
+            f"{r['seconds']:.2f}",
+        ]
         for r in part(results, "margin-").values()
     ]
     times = [
@@ -129,7 +135,7 @@ def margins(results):
         for r in part(results, "speed-").values()
     ]
     tables = (
-        markdown(["risk", "observed", "bound", "margin ÷ the normal interval's"], rows),
+        markdown(["risk", "observed", "bound", "margin ÷ the normal interval's", "seconds"], rows),
         markdown(["call", "rows", "seconds", "÷ measuring alone", "peak bytes a row"], times),
     )
     return "\n\n".join(tables)
