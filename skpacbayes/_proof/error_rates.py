@@ -184,6 +184,11 @@ class PredictionError(LabelRisk):
         return [replace(self, label=label) for label in labels]
 
     def conditions(self, sample: Sample) -> tuple[str, ...]:
+        if self.prevalence is not None and sample.n_listed > 2:
+            raise ValueError(
+                f"A prevalence needs two classes, and there are {some_of(sample.listed)}: how the "
+                "others are mixed would matter too."
+            )
         return class_conditions(sample, by_truth=False) if self.label is None else ()
 
     def statement(self, sample: Sample) -> Statement:
@@ -218,11 +223,6 @@ class ErrorAtPrevalence(Risk):
 
     def statement(self, sample: Sample) -> Statement:
         label = spelled(self.label, sample)
-        if sample.n_listed > 2:
-            raise ValueError(
-                f"A prevalence needs two classes, and there are {some_of(sample.listed)}: how the "
-                "others are mixed would matter too."
-            )
         return Statement(
             f"prediction_error[{label} at {self.prevalence!r}]",
             f"the share of mistakes among new rows labelled {label!r}, where a share of "

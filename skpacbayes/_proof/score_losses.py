@@ -10,7 +10,7 @@ import numpy as np
 
 from .error_rates import spelled
 from .record import Record
-from .risk import Output, Risk, Statement, recordable
+from .risk import Output, Risk, Statement, all_recordable, recordable
 from .sample import Mean, Sample, some_of
 
 _ROUNDING = 1e-2  # of a sum of probabilities that were stored with few digits
@@ -97,13 +97,15 @@ class Brier(Risk):
         return self.pos_label is None and sample.n_listed > 2
 
     def statement(self, sample: Sample) -> Statement:
+        meaning = "the model's Brier score on new rows"
         if self._is_sum(sample):
-            meaning = "the model's Brier score on new rows, summed over the classes,"
-            return Statement("brier", meaning, range=(0.0, 2.0))
+            details = {"classes": all_recordable(sample.listed)}
+            meaning += ", summed over the classes,"
+            return Statement("brier", meaning, range=(0.0, 2.0), details=details)
         if self.pos_label is None:
-            return Statement("brier", "the model's Brier score on new rows")
+            return Statement("brier", meaning, details={"classes": all_recordable(sample.listed)})
         label = spelled(self.pos_label, sample)
-        meaning = f"the model's Brier score for class {label!r} on new rows"
+        meaning += f", for class {label!r},"
         return Statement(f"brier[{label}]", meaning, fields={"label": recordable(label)})
 
     def mean(self, sample: Sample) -> Mean:
@@ -134,4 +136,5 @@ class Brier(Risk):
 
     @classmethod
     def from_record(cls, record: Record) -> Risk | None:
-        return cls(record.label) if "labels" in record._definition else None
+        is_recorded = record.label is not None or record._definition.get("classes")
+        return cls(record.label) if is_recorded else None

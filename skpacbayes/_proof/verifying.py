@@ -161,7 +161,7 @@ def _range_seen(record: Record, text: str) -> tuple[float, float]:
         raise ValueError(text)
     low, high = value - room, value + room
     # An F1 is observed as one minus the Jaccard index.
-    return (low / (2 - low), high / (2 - high)) if risk is F1 else (low, high)
+    return (low / (2 - low), high / max(1, 2 - high)) if risk is F1 else (low, high)
 
 
 def _statement_faults(record: Record) -> Iterator[str]:
@@ -203,9 +203,8 @@ def _without_rows(record: Record, risk: Risk) -> Sample:
     labels = record.classes or definition.get("classes") or definition.get("labels")
     classes = list(labels or ([] if record.label is None else [record.label]))
     inner = groupings(risk.risk if isinstance(risk, InGroup) else risk)
-    groups = {
-        g: Grouping(list(definition.get("groups", ())), no_rows, record.column) for g in inner
-    }
+    compared = Grouping(list(definition.get("groups", ())), no_rows, record.column)
+    groups = dict.fromkeys(inner, compared)
     groups[MONITORED_GROUPS] = Grouping(["", definition.get("group", "")], no_rows, record.column)
     return Sample(no_rows, classes or None, len(classes), groups=groups)
 

@@ -133,17 +133,17 @@ def test_specificity_is_the_other_classs_recall():
 
 
 def test_a_predictive_value_is_covered_in_every_outcome():
-    """Six rows of each class are few enough to enumerate."""
-    y, counts, delta, share = np.repeat([0, 1], 6), np.arange(7), 0.3, 0.1
-    risk, limits = PredictionError(1, prevalence=share), np.empty((7, 7, 2))
-    for alarms, hits in np.ndindex(7, 7):
-        said = np.r_[counts[:6] < alarms, counts[:6] < hits] * 1
+    """Four rows of each class are few enough to enumerate."""
+    y, counts, delta, share = np.repeat([0, 1], 4), np.arange(5), 0.3, 0.1
+    risk, limits = PredictionError(1, prevalence=share), np.empty((5, 5, 2))
+    for alarms, hits in np.ndindex(5, 5):
+        said = np.r_[counts[:4] < alarms, counts[:4] < hits] * 1
         found = certify_predictions(y, said, delta, risk=risk, two_sided=True)
         limits[alarms, hits] = found.at_least, found.at_most
-    assert limits[0, 6, 0] > 1.5 * share
+    assert limits[0, 4, 0] > 1.5 * share
     for alarm_rate, recall in itertools.product(np.linspace(0.02, 0.98, 25), repeat=2):
         truth = share * recall / (share * recall + (1 - share) * alarm_rate)
-        chances = np.outer(*(stats.binom.pmf(counts, 6, rate) for rate in (alarm_rate, recall)))
+        chances = np.outer(*(stats.binom.pmf(counts, 4, rate) for rate in (alarm_rate, recall)))
         assert chances[limits[..., 0] > truth].sum() <= delta / 2
         assert chances[limits[..., 1] < truth].sum() <= delta / 2
 

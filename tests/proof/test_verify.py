@@ -236,3 +236,11 @@ def test_an_older_certificate_verifies_or_says_what_it_lacks():
         joint["cost"].verify()
     with pytest.raises(ValueError, match="bound is"):
         Certificate.from_dict(joint["error"].to_dict() | {"bound": 0.99}).verify()
+
+
+def test_a_label_that_is_only_predicted_leaves_a_certificate_verifiable():
+    risks, said = ["brier", PredictionError(1, 0.1), "balanced_accuracy"], np.r_[7, SAID[1:]]
+    with pytest.warns(UserWarning, match="7"):
+        joint = certify_predictions(Y, said, y_score=SAID / 2, risk=risks)
+    joint.verify()
+    assert joint["brier"].definition["range"] == (0, 1)
