@@ -15,12 +15,14 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import BaseCrossValidator, ParameterGrid
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from ._certify.request import Request, joined
+from ._certify.risk_names import check_two_classes
 from ._certify.split_rows import KeptSplit, SplitRows
 from ._certify.split_search import N_FOLDS, SplitSearch, Units, read_sample
 from ._certify.workflow import certify, certify_training_rows
@@ -28,7 +30,9 @@ from ._certify.wrapped_model import Certifiable, NotTrainingSetError, WrappedMod
 from ._checks import reuse
 from ._checks.diagnostics import find_row_numbers
 from ._data.alerts import warn
-from ._data.estimators import nesting, parts
+from ._data.containers import on_copy
+from ._data.estimators import nesting
+from ._data.fingerprints import digest
 from ._data.labels import coarse_labels
 from ._data.settings import draw_seed, record_settings
 from ._data.sklearn_private import HasMethods, Interval, count_rows
@@ -188,20 +192,20 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
         losses = np.array(
             [measured[i].of(risk) if i in pilots else np.nan for i in range(len(grid))]
         )
+        self._remember(model, X, sample)
         kept = KeptSplit(
             risk=risk,
             is_classifier=is_classifier(self),
-            digest=units.digest,
-            answers=units.answers(model, X),
+            fingerprints=units.fingerprints(values, on_copy(model.predict, X)),
+            model=digest(model),
             held_out=draw.held_out,
             held_out_rows=draw.held_out[units.of_rows],
-            owners=None if subjects is None else _by_first_row(units.of_rows),
+            owners=None if subjects is None else units.first_rows,
             log_ratio=draw.log_ratio,
             uniform=draw_uniform(seed, units.digest),
             cross_validated=float(losses[draw.candidate]),
             observed=risk.observed(measured[draw.candidate]),
         )
-        self._remember(model, X, sample)
         self._settings = record_settings(self, seed)
         self.cv_results_ = {
             "params": grid,
@@ -215,6 +219,7 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
     def _checked_risk(self, sample: Sample) -> Risk:
         if sample.n < 2:
             raise ValueError("PACBayesCV cannot split the rows of a single subject.")
+        check_two_classes(self.risk or "", sample)
         (risk,) = Request(risk=self.risk).risks_or_default(sample.classes is not None)
         if type(risk) not in _RISKS or [one.risk for one in targets_of([risk], sample)] != [risk]:
             raise ValueError(
@@ -230,10 +235,10 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
         for found in findings:
             warn(found.text)
         memory = reuse.memory_of(reuse.cell_hashes(X), sample.truth, sample.subjects)
-        if not any(isinstance(part, FrozenEstimator) for part in nesting(model)):  # the user's own
-            reuse.remember(model, memory)
-            for inner in (part for part in parts(model) if isinstance(part, Certifiable)):
-                inner._callers += (tuple(Wrapper("PACBayesCV", 1, "was chosen by a PACBayesCV")),)
+        reuse.remember(model, memory)
+        *_, inner = nesting(model)
+        if isinstance(inner, Certifiable):  # its training rows were picked, so they certify nothing
+            inner._callers += (tuple(Wrapper("PACBayesCV", 1, "was chosen by a PACBayesCV")),)
         self._record_callers()
         setattr(self, reuse.MEMORY, memory)
         setattr(self, reuse.FAULTS, [found.text for found in findings if found.is_violation])
@@ -254,7 +259,7 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, y : the rows that were passed to `fit`, in any order
+        X, y : the rows that were passed to `fit`, in any order, or in their own if rounded
         delta : float, default=0.05
         subjects : array-like of shape (n_samples,), optional
             Those that were passed to `fit`. They are needed only if the rows' order has changed.
@@ -277,10 +282,11 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
     predict_log_proba = _delegated("predict_log_proba")
     decision_function = _delegated("decision_function")
 
-    def score(self, X: Any, y: ArrayLike) -> float:
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Call ``score`` of ``best_estimator_``."""
         check_is_fitted(self)
-        return self.best_estimator_.score(X, y)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self.best_estimator_.score(X, y, **weights)
 
     @property
     def _delegate(self) -> Any:
@@ -316,17 +322,19 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
 
 def _candidate(estimator: Any, params: dict[str, Any], seed: int) -> Any:
     """Seed every step, as a learner whose answers swing from split to split gains the least."""
-    model = clone(estimator)
+    last = model = clone(estimator)
     model.set_params(**clone(params, safe=False))
+    while isinstance(last, Pipeline):
+        last = last[-1]
+    if isinstance(last, FrozenEstimator):
+        raise TypeError(
+            "A frozen model cannot be fitted on each split. Certify it on rows that it never saw, "
+            "with skpacbayes.certify(model, X, y, holdout=True)."
+        )
     unset = (name for name, value in model.get_params().items() if value is None)
     seeds = {name: seed for name in unset if name.split("__")[-1] == "random_state"}
     model.set_params(**seeds)
     return model
-
-
-def _by_first_row(units: np.ndarray) -> np.ndarray:
-    """Number the subjects so as to say which rows belong together, and nothing of their hashes."""
-    return np.unique(units, return_index=True)[1][units].astype(np.uint64)
 
 
 def _row_numbers(X: Any, sample: Sample) -> list[Any]:

@@ -14,7 +14,7 @@ from .._checks.diagnostics import Finding, conditions, dependence_findings
 from .._checks.freshness import plain_rows
 from .._checks.steps import StepAudit, acts_row_by_row
 from .._data.estimators import parts
-from .._data.fingerprints import data_fingerprint, predictions_fingerprint, same_predictions
+from .._data.fingerprints import data_fingerprint, digest, predictions_fingerprint, same_predictions
 from .._data.labels import coarse_labels
 from .._data.sklearn_private import count_rows
 from .._proof import rules, splits
@@ -43,8 +43,13 @@ ONLY_ITS_RISK = (
     "skpacbayes.certify or operating_point with holdout=True."
 )
 _ANOTHER_MODEL = (
-    "best_estimator_ does not predict these rows as it did in fit. To fit or change it afterwards "
-    "voids the bound: fit the search again, and use the model as it is."
+    "best_estimator_ is not as fit left it. To fit or change it afterwards voids the bound: fit "
+    "the search again, and use its model as it is."
+)
+_OTHER_ROWS = (
+    "These are not the rows, labels and subjects that fit saw. Rows in another order must not be "
+    "rounded, and need their subjects= again. If fit had no subjects, fit again with them. For "
+    "rows that fit never saw, call skpacbayes.certify(model, X, y, holdout=True)."
 )
 _KNOWN_BEFOREHAND = (
     "The estimator, its grid, the risk, and the columns and their types were fixed without these "
@@ -57,9 +62,9 @@ class KeptSplit(NamedTuple):
 
     risk: Risk
     is_classifier: bool
-    digest: str
-    answers: str  # a fingerprint of the model's
-    held_out: np.ndarray  # for each unit, in the order of their hashes
+    model: str  # its digest
+    fingerprints: tuple[str, str]  # see `Units.fingerprints`
+    held_out: np.ndarray  # for each unit
     held_out_rows: np.ndarray  # in the order of `fit`
     owners: np.ndarray | None  # likewise: which rows belong to one subject
     log_ratio: float
@@ -90,9 +95,6 @@ class SplitProof(Proof):
             log_ratio=self.kept.log_ratio,
             uniform=self.kept.uniform,
         )
-
-    def lower(self, mean: Mean, budget: Budget) -> Limit:
-        raise ValueError(ONLY_ITS_RISK)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -131,72 +133,62 @@ class SplitRows(BoundRows):
     @classmethod
     def find(cls, wrapped: WrappedModel, X: Any, y: Any, request: Request) -> Self:
         """Recognise the training set, or raise."""
-        kept, rows = wrapped.inner._kept, wrapped.transform(X)
+        kept, model = wrapped.inner._kept, wrapped.inner.best_estimator_
         others = request.baseline, request.sample_weight, request.max_weight
-        if any(one is not None for one in others) or request.risks not in ([], [kept.risk]):
+        asks_for_more = request.two_sided or any(one is not None for one in others)
+        if asks_for_more or request.risks not in ([], [kept.risk]):
             raise ValueError(ONLY_ITS_RISK)
-        values, sample = read_sample(y, count_rows(X), kept.is_classifier)
+        if (n_rows := count_rows(X)) != len(kept.held_out_rows):
+            raise NotTrainingSetError(_OTHER_ROWS)
+        values, sample = read_sample(y, n_rows, kept.is_classifier)
         sample = joined(sample, request, X, {"y": y})
+        sample = replace(sample, subjects=kept.owners) if sample.subjects is None else sample
+        rows, answer = wrapped.transform(X), ask(wrapped.estimator, X, Output.PREDICTIONS)
         audit = StepAudit.of(list(wrapped.steps), scalers_cancel=False)
-        is_whole = len(values) == len(kept.held_out_rows)
-        if sample.subjects is None and is_whole:
-            sample = replace(sample, subjects=kept.owners)
+        faults = [*_step_faults(wrapped, audit, X, rows), *answer.violations]
+        faults += [] if digest(model) == kept.model else [_ANOTHER_MODEL]
         units = Units.of(rows, values, sample.subjects)
-        if units.digest == kept.digest:
-            held_out = kept.held_out[units.of_rows]
-            answers = units.answers(wrapped.inner.best_estimator_, rows)
-            faults = [] if same_predictions(kept.answers, answers) else [_ANOTHER_MODEL]
-        elif audit.fitted_steps and is_whole:
-            held_out, faults = kept.held_out_rows, []  # such a step need not give its rows twice
-        else:
-            raise NotTrainingSetError(
-                "These are not the rows, labels and subjects that fit saw. They may come in any "
-                "order (then pass subjects= again), but not rounded, as by float32 or a CSV "
-                "file. For fresh rows, call skpacbayes.certify(model, X, y, holdout=True)."
-            )
-        answer = ask(wrapped.estimator, X, Output.PREDICTIONS)
-        findings = _findings(wrapped, audit, X, rows, values, sample, request)
-        doubts, violations = conditions(findings)
+        found = units.fingerprints(values, answer.values)
+        by_hash, by_place = map(same_predictions, kept.fingerprints, found)
+        if not (by_hash or by_place or faults):  # a fault may change every prediction
+            raise NotTrainingSetError(_OTHER_ROWS)
+        held_out = kept.held_out[units.of_rows] if by_hash else kept.held_out_rows
+        doubts, violations = conditions(_findings(wrapped, X, rows, values, sample, request))
         claim = state_claim(
             sample,
             request if request.risks else replace(request, risk=kept.risk),
             wrapped.n_searched,
             assumptions=(*doubts, _KNOWN_BEFOREHAND, *audit.assumptions, ROW_WISE, NOTHING_OUTSIDE),
-            violations=(*faults, *violations, *wrapped.violations, *answer.violations),
+            violations=(*faults, *violations, *wrapped.violations),
             data_fingerprint=data_fingerprint(X, values),
             settings=wrapped.inner._settings,
         )
         said = predictions_fingerprint(X, answer.values, wrapped.estimator)
         outcomes = answer.outcomes(Output.PREDICTIONS, sample)
         description = (
-            f"the kept {type(wrapped.inner.best_estimator_).__name__}, exactly as fitted on "
-            f"{(~held_out).sum():,} of the {len(held_out):,} rows"
+            f"the kept {type(model).__name__}, exactly as fitted on "
+            f"{(~held_out).sum():,} of the {n_rows:,} rows"
         )
         return cls(
-            np.arange(len(values)),
+            np.arange(n_rows),
             SplitClaim(**vars(claim), kept=kept, predictions=said),
             Candidate(description, SplitProof(sample, outcomes, kept, held_out)),
         )
 
 
+def _step_faults(wrapped: WrappedModel, audit: StepAudit, X: Any, rows: Any) -> Iterator[str]:
+    advice = "Move it inside, as in PACBayesCV(make_pipeline(step, model))."
+    # Even of stateless steps, a ColumnTransformer learns whether to make the output sparse.
+    for title in audit.fitted_steps or ["ColumnTransformer"] * audit.needs_replay:
+        yield f"The {title} was fitted on the held-out rows too. {advice}"
+    if audit.runs_user_code and not acts_row_by_row(wrapped.transform, X, count_rows(X), rows):
+        yield f"A step gives a row an output that depends on chance or on other rows. {advice}"
+
+
 def _findings(
-    wrapped: WrappedModel,
-    audit: StepAudit,
-    X: Any,
-    rows: Any,
-    y: np.ndarray,
-    sample: Sample,
-    request: Request,
+    wrapped: WrappedModel, X: Any, rows: Any, y: np.ndarray, sample: Sample, request: Request
 ) -> Iterator[Finding]:
     """`rows` is X behind the Pipeline's steps."""
-    # Even of stateless steps, a ColumnTransformer learns whether to make the output sparse.
-    learned = audit.fitted_steps or ["ColumnTransformer"] * audit.needs_replay
-    faults = [f"The {title} was fitted on the held-out rows too." for title in learned]
-    if audit.runs_user_code and not (faults or acts_row_by_row(wrapped.transform, X, len(y), rows)):
-        faults.append("A step gives a row an output that depends on chance or on other rows.")
-    for fault in faults:
-        advice = "Move it inside, as in PACBayesCV(make_pipeline(step, model))."
-        yield Finding(f"{fault} {advice}", is_violation=True)
     yield from (Finding(text, True) for text in vars(wrapped.inner)[reuse.FAULTS])
     labels = coarse_labels(sample.truth)
     yield from dependence_findings(wrapped.estimator, plain_rows(rows), labels, sample.subjects)

@@ -13,10 +13,11 @@ from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._checks.reuse import sequence_digest
+from .._data.cells import is_from
+from .._data.containers import as_array, on_copy, take_rows
 from .._data.fingerprints import predictions_fingerprint, row_hashes
 from .._data.labels import find_classes, read_labels, read_numbers
 from .._data.rows import combine, mix
-from .._data.table import is_from, on_copy, take_rows
 from .._proof import rules, splits
 from .._proof.budget import Budget
 from .._proof.losses import ErrorQuantile, Tolerance
@@ -34,8 +35,8 @@ class Units(NamedTuple):
     """The rows or subjects, numbered by their contents, so that their order does not matter."""
 
     of_rows: np.ndarray
-    hashes: np.ndarray  # of the units, sorted
     order: np.ndarray  # of the rows, in which any two stand as their own hashes say
+    digest: str
 
     @classmethod
     def of(cls, X: Any, y: np.ndarray, subjects: np.ndarray | None) -> Self:
@@ -44,18 +45,26 @@ class Units(NamedTuple):
         distinct, owners = np.unique(owners, return_inverse=True)
         hashes = np.zeros(len(distinct), np.uint64)
         np.add.at(hashes, owners, rows)
-        numbers = hashes.argsort(kind="stable").argsort()
-        return cls(numbers[owners], np.sort(hashes), rows.argsort(kind="stable"))
+        # Keyed by all rows, so that a mask in this order tells nothing of any one row's label.
+        numbers = combine(hashes, hashes.sum(keepdims=True)).argsort(kind="stable").argsort()
+        return cls(numbers[owners], rows.argsort(kind="stable"), sequence_digest(np.sort(hashes)))
 
     @property
-    def digest(self) -> str:
-        return sequence_digest(self.hashes)
+    def first_rows(self) -> np.ndarray:
+        """Say which rows belong together, and nothing of their hashes."""
+        return np.unique(self.of_rows, return_index=True)[1][self.of_rows].astype(np.uint64)
 
-    def answers(self, model: Any, X: Any) -> str:
-        """Fingerprint what a model says, by place too, lest rows whose hashes tie be swapped."""
-        said = on_copy(model.predict, rows := take_rows(X, self.order))
-        by_place = predictions_fingerprint(np.arange(len(self.order))[:, None], said)
-        return f"{by_place};{predictions_fingerprint(rows, said, model)}"
+    def fingerprints(self, y: np.ndarray, said: Any) -> tuple[str, str]:
+        """Sum up the labels, units and predictions, in the order of the hashes and as they came.
+
+        If either is as it was in `fit`, then so is each held-out loss, whatever rows tie.
+        """
+        places, said = np.arange(len(y))[:, None], as_array(said)
+        words = combine(row_hashes(y[:, None], np.float32), self.first_rows)
+        return (
+            f"{self.digest};{predictions_fingerprint(places, said[self.order])}",
+            f"{sequence_digest(words)};{predictions_fingerprint(places, said)}",
+        )
 
 
 def read_sample(y: Any, n_rows: int, is_classifier: bool) -> tuple[np.ndarray, Sample]:

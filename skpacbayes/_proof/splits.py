@@ -20,14 +20,14 @@ from .sample import Mean, Sample
 
 HELD_OUT = 0.3
 # Stored certificates depend on these two. β is fixed within each cell, from one edge to the next.
-_HIGHEST_BETA = 0.9
+_HIGHEST_BETA = 0.85
 _EDGES = np.concatenate([[0], special.expit(np.arange(-320, 141) / 20), [1]])
 _SPREADS = np.geomspace(0.003, 1, 40)  # of a margin's rank, between two splits
 
 
 def bet_size(n_counted: float) -> float:
     """Return the size of bet that suits a mean of about this many units."""
-    return math.sqrt(5 / max(1.0, n_counted)) / (1.1 * HELD_OUT)
+    return 1.8 / HELD_OUT / math.sqrt(max(1.0, n_counted))
 
 
 def _stake(risk: Any, bet: float, at: Any) -> Any:
@@ -116,12 +116,12 @@ class Forecast:
         self._counts = is_known.astype(float)
         self._sums = np.where(is_known, self._ranks(margins), 0)
         self._usual = float(np.mean(margins[is_known] >= 0))
-        self._fits = -(np.log(_SPREADS / 0.05) ** 2) / 2  # the log posterior of each spread
+        self._fits = -(np.log(_SPREADS / 0.025) ** 2) / 2  # the log posterior of each spread
 
     def _ranks(self, margins: np.ndarray) -> np.ndarray:
         """Give all kinds of score one scale, from -1 to 1."""
-        below = np.searchsorted(self._sizes, np.abs(margins))
-        return np.copysign((below + 1) / len(self._sizes), margins)
+        ranks = np.searchsorted(self._sizes, np.abs(margins), "right")
+        return np.copysign(ranks / len(self._sizes), margins)
 
     def _scores(self) -> np.ndarray:
         return self._sums / np.sqrt(np.maximum(1, self._counts * (self._counts + 1)))
@@ -179,7 +179,7 @@ class SplitPosterior:
 def risk_to_refute(prospects: Prospects, forecast: Forecast) -> float:
     """Guess where the bound will lie."""
     lost, counted = map(np.sum, prospects.terms(forecast.chances()))
-    return float(special.betaincinv(lost + 1, max(0, counted - lost) + 1, 0.99))
+    return float(special.betaincinv(lost + 1, max(0, counted - lost) + 1, 0.995))
 
 
 def risk_that_refutes(bound: float, n: int) -> float:

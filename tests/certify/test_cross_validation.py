@@ -16,7 +16,7 @@ from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -112,6 +112,7 @@ def test_the_certificate_serves_an_auditor_and_a_monitor(fitted):
     certificate, loaded = fitted.certify(X, Y), pickle.loads(pickle.dumps(fitted))
     assert "seeds" in str(certificate) and "seeds" in certificate.to_html()
     assert matches(certificate, loaded, X, Y) and matches(certificate, loaded.best_estimator_, X, Y)
+    assert matches(certificate, loaded.best_estimator_)
     assert not matches(certificate, GaussianNB().fit(X, Y), X, Y)
     assert Monitor(certificate).update(Y_FRESH, 1 - fitted.predict(X_FRESH)).alarm
 
@@ -134,15 +135,22 @@ def test_rows_that_only_the_model_tells_apart_may_not():
     y = Y[np.arange(300) // 2]  # so that each pair's hashes tie, in float64
     model = search(make_pipeline(OneHotEncoder(handle_unknown="ignore"), MultinomialNB(alpha=0.01)))
     assert model.fit(rows, y).certify(rows, y).bound > 0.4
-    with pytest.warns(NotRigorousWarning):
+    with pytest.raises(ValueError, match="not the rows"):
         model.certify(rows[::-1], y[::-1])
 
 
-def test_a_model_that_was_fitted_again_is_marked():
-    model = search(DecisionTreeClassifier()).fit(X, Y)
-    model.best_estimator_.fit(X, Y)
-    with pytest.warns(NotRigorousWarning, match="does not predict these rows as it did"):
-        assert not model.certify(X, Y).rigorous
+@pytest.mark.parametrize("y", [Y, X[:, 0] > 0])
+def test_a_model_that_was_fitted_again_is_marked(y):
+    model = search(DecisionTreeClassifier()).fit(X, y)
+    model.best_estimator_.fit(np.r_[X, X_FRESH], np.r_[y, y])
+    with pytest.warns(NotRigorousWarning, match="not as fit left it"):
+        assert not model.certify(X, y).rigorous
+
+
+def test_rounded_rows_are_known_in_their_own_order(fitted):
+    assert terms(fitted.certify(X.round(6), Y)) == terms(fitted.certify(X, Y))
+    with pytest.raises(ValueError, match="must not be rounded"):
+        fitted.certify(X.round(6)[SHUFFLE], Y[SHUFFLE])
 
 
 def test_a_split_gets_no_trace_of_the_other_rows():
@@ -187,6 +195,7 @@ def test_it_loads_no_torch_and_its_model_no_package(fitted):
     [
         {"risk": "recall"},
         {"risk": "roc_auc"},
+        {"two_sided": True},
         {"baseline": Witness().fit(X_FRESH, Y_FRESH)},
         {"sample_weight": np.ones(300), "max_weight": 1},
     ],
@@ -213,7 +222,7 @@ def test_no_training_row_is_fresh_and_no_other_is_a_training_row(fitted):
     for model in (fitted, fitted.best_estimator_):
         with pytest.raises(ValueError, match="fresh sample"):
             certify(model, X[held_out], Y[held_out], holdout=True)
-    for rows, y in ((X_FRESH, Y_FRESH), (X[1:], Y[1:]), (X, 1 - Y), (X.astype(np.float32), Y)):
+    for rows, y in ((X_FRESH, Y_FRESH), (X[1:], Y[1:]), (X, 1 - Y)):
         with pytest.raises(ValueError, match="not the rows"):
             fitted.certify(rows, y)
 
@@ -227,6 +236,7 @@ def test_no_training_row_is_fresh_and_no_other_is_a_training_row(fitted):
         (search(risk=risks.F1("bad")), "not among"),
         (search(n_draws=0), "n_draws"),
         (search(grid={"depth": [1]}), "Invalid parameter 'depth'"),
+        (search(FrozenEstimator(GaussianNB().fit(X, Y))), "frozen model"),
         (search(PCA()), "classifier or regressor"),
         (search(SVC(kernel="precomputed")), "precomputed"),
         (search(MultinomialNB()), "Negative values"),
@@ -298,7 +308,9 @@ def test_oversampled_rows_and_a_frozen_model_of_the_same_rows_are_marked(fitted)
     with pytest.warns(NotRigorousWarning, match="exact copy"):
         search().fit(X[rows], Y[rows]).certify(X[rows], Y[rows])
     with pytest.warns(NotRigorousWarning, match="these very rows"):
-        search(FrozenEstimator(fitted.best_estimator_)).fit(X, Y).certify(X, Y)
+        search(FixedThresholdClassifier(FrozenEstimator(fitted.best_estimator_))).fit(X, Y).certify(
+            X, Y
+        )
 
 
 @pytest.mark.parametrize(
@@ -345,14 +357,14 @@ def test_boosting_libraries(library, prefix, params, task):
     model = search(estimator, {"learning_rate": [0.3]}, n_draws=2).fit(frame, y)
     certificate, loaded = model.certify(frame, y), pickle.loads(pickle.dumps(model))
     assert certificate.rigorous and certificate.bound < (1.3 if task == "Regressor" else 0.5)
-    assert loaded.certify(frame, y).bound == certificate.bound
+    assert loaded.certify(frame, y) == certificate
     assert matches(certificate, loaded, frame, y)
 
 
 def test_workers_change_nothing_and_progress_is_shown(capsys):
     distributed = pytest.importorskip("distributed")
     model = search(DecisionTreeClassifier(max_features=1), {"max_depth": [2, 4]}, n_draws=6)
-    alone = terms(model.fit(X, Y).certify(X, Y))
+    alone = model.fit(X, Y).certify(X, Y)
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(
@@ -361,5 +373,5 @@ def test_workers_change_nothing_and_progress_is_shown(capsys):
         distributed.Client(cluster),
         joblib.parallel_config(backend="dask"),
     ):
-        assert terms(model.set_params(n_jobs=2, verbose=True).fit(X, Y).certify(X, Y)) == alone
+        assert model.set_params(n_jobs=2, verbose=True).fit(X, Y).certify(X, Y) == alone
     assert "16/16" in capsys.readouterr().err

@@ -17,7 +17,7 @@ def evidence(levels, risk, bet):
     cell = np.searchsorted(splits._EDGES, risk, "right") - 1
     middle = mpmath.mpf(splits._EDGES[cell : cell + 2].mean())
     odds = bet / mpmath.sqrt(middle * (1 - middle))
-    beta = min(0.9, odds / (1 + middle * odds))
+    beta = min(0.85, odds / (1 + middle * odds))
     return sum(
         count * mpmath.log(1 + beta * weight * (risk - lost / weight) / (1 - beta * risk))
         for lost, weight, count in zip(*levels.values(), strict=True)
