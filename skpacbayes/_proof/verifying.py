@@ -161,7 +161,7 @@ def _range_seen(record: Record, text: str) -> tuple[float, float]:
         raise ValueError(text)
     low, high = value - room, value + room
     # An F1 is observed as one minus the Jaccard index.
-    return (low / (2 - low), high / max(1, 2 - high)) if risk is F1 else (low, high)
+    return (low / max(1, 2 - low), high / max(1, 2 - high)) if risk is F1 else (low, high)
 
 
 def _statement_faults(record: Record) -> Iterator[str]:

@@ -68,7 +68,7 @@ def test_every_risk_is_measured_and_covered(prior, kind):
 
 
 def test_a_class_uses_its_own_n_the_whole_kl_and_its_share_of_delta():
-    clf = quick(prior="random", lambda_grid=[0.1], max_epochs=20).fit(X, Y)
+    clf = quick(prior="random", lambda_grid=[0.1], max_epochs=20, preprocessor=None).fit(X, Y)
     found = clf.certify(X, Y, risk="class_error")["class_error[2]"]
     n, delta = (Y == 2).sum(), 0.05 / 3
     assert found.empirical_risk_upper == pytest.approx(
