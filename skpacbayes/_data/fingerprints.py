@@ -51,7 +51,7 @@ def _words(values: np.ndarray, spell: Callable[[Any], Any] = lambda value: value
 
 def row_hashes(X: Any, precision: type = np.float64) -> np.ndarray:
     """Hash each row by its cells, whatever the container. Numbers are rounded to `precision`."""
-    if isinstance(X, Mapping):  # an array for each name
+    if isinstance(X, Mapping) and not sparse.issparse(X):  # an array for each name
         named = (combine(row_hashes(X[name], precision), _word(name)) for name in X)
         return functools.reduce(np.add, named)
     if is_dataset(X):

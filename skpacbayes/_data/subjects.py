@@ -27,6 +27,9 @@ def read_subjects(subjects: Any, X: Any, n_rows: int) -> np.ndarray | None:
             "column from X."
         )
     ids = one_for_each_row(subjects, X, n_rows, "subjects")
+    if ids.dtype.kind in "iu":  # which are never missing, and have one spelling
+        numbers, codes = np.unique(ids, return_inverse=True)
+        return _hashes(map(str, numbers.tolist()))[codes]
     names, codes = _names(ids)
     if "" in names:
         row = np.argmax(codes == names.index(""))

@@ -64,7 +64,9 @@ def test_one_reversed_row(prior):
 
 
 @pytest.mark.parametrize("prior", ["learned", "random"])
-@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+@pytest.mark.parametrize(
+    "form", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array, sparse.dok_array]
+)
 def test_sparse_and_dense_rows_are_the_same_rows(prior, form):
     X, y = blobs(400)
     X[X < 0.5] = 0
@@ -113,10 +115,9 @@ def test_lists_may_mix_numbers_and_strings():
         (with_value(X_WHOLE, np.inf), Y, {}, "infinity in column 1"),
         (sparse.csr_array(with_value(X_WHOLE, -np.inf)), Y, {}, "infinity in column 1"),
         (pd.DataFrame(with_value(X_WHOLE, np.inf), columns=list("abcd")), Y, {}, "infinity.*'b'"),
-        (with_value(X_WHOLE, 1e300), Y, {"prior": "random"}, "too large"),
-        (with_value(X_WHOLE, np.nan), Y, {"prior": "random"}, "NaN.*prior='learned'"),
-        (with_value(X_WHOLE, np.nan), Y, {"preprocessor": None}, "NaN"),
-        (with_value(X_WHOLE, "n/a"), Y, {"prior": "random"}, "string 'n/a'"),
+        (with_value(X_WHOLE, 1e300), Y, {"preprocessor": None}, "too large"),
+        (with_value(X_WHOLE, np.nan), Y, {"preprocessor": None}, "NaN.*preprocessor='learned'"),
+        (with_value(X_WHOLE, "n/a"), Y, {"preprocessor": None}, "string 'n/a'"),
         (X_WHOLE, with_value(Y, np.nan), {}, "1 of its labels are missing"),
         (X_WHOLE, with_value(Y, None), {}, "missing"),
         (X_WHOLE, pd.Series(with_value(Y, None), dtype="Int64"), {}, "missing"),
