@@ -51,9 +51,9 @@ def arranged(seed):
 def holdout(seed):
     (X, y), (X_new, y_new) = two_samples(seed)
     own, fresh = RowPrints.of(X, y), RowPrints.of(X_new, y_new)
-    memory = reuse.memory_of(reuse.cell_hashes(X), y, None)
-    is_reused = reuse.reused_share(memory, [reuse.cell_hashes(X_new), fresh.hashes], y_new)
-    is_same = TrainingSet.of(own, [], None).is_same_set(fresh, False)
+    reuse.remember(model := MLPClassifier(), reuse.memory_of(reuse.cell_hashes(X), y, None, X))
+    is_reused = reuse.share_in(model, X_new, y_new, y_new)
+    is_same = TrainingSet.of(own, [], None).is_in_order(fresh)
     return [Finding("", True)] if is_reused or is_same else []
 
 

@@ -44,7 +44,7 @@ def share_noticed(n, n_reused):
         )
         fresh[:n_reused] = own[:n_reused]
         memory = reuse.memory_of(own, np.zeros(len(own), int), None)
-        noticed += reuse.reused_share(memory, [fresh], np.zeros(n, int)) > 0
+        noticed += reuse.reused_share(memory, fresh, np.zeros(n, int)) > 0
     return noticed / N_TRIALS
 
 

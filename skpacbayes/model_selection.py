@@ -234,7 +234,7 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
         findings = _row_numbers(X, sample)
         for found in findings:
             warn(found.text)
-        memory = reuse.memory_of(reuse.cell_hashes(X), sample.truth, sample.subjects)
+        memory = reuse.memory_of(reuse.cell_hashes(X), sample.truth, sample.subjects, X)
         reuse.remember(model, memory)
         *_, inner = nesting(model)
         if isinstance(inner, Certifiable):  # its training rows were picked, so they certify nothing

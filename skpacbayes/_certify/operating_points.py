@@ -95,7 +95,7 @@ class ModelTradeOff:
         model, claim = self.rule.model(threshold), self.trade_off.claim
         if (fresh := self.fresh) is not None:
             hashes = reuse.cell_hashes(self.X)
-            reuse.remember(model, reuse.memory_of(hashes, fresh.truth, fresh.subjects))
+            reuse.remember(model, reuse.memory_of(hashes, fresh.truth, fresh.subjects, self.X))
         reuse.record_whole_set(model, self.X, str(claim.data_fingerprint))
         said = on_copy(model.predict, self.X)
         expected = self.rule.labels[self.scores.outcomes(threshold).predicted]

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._checks.reuse import sequence_digest
+from .._checks.summaries import sequence_digest
 from .._data.cells import is_from
 from .._data.containers import as_array, on_copy, take_rows
 from .._data.fingerprints import predictions_fingerprint, row_hashes

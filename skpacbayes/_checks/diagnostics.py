@@ -103,11 +103,8 @@ def are_too_distinct(n_draws: int, n_distinct: int, n_values: float) -> bool:
 
 
 def is_irregular(labels: np.ndarray) -> bool:
-    """Tell whether neither design nor chance would give this sequence of labels a second time.
-
-    False alarms: under one in a million.
-    """
-    if special.entr(np.bincount(labels) / len(labels)).sum() * len(labels) < 20:
+    """Tell whether neither design, chance nor guessing would give these labels a second time."""
+    if special.entr(np.bincount(labels) / len(labels)).sum() * len(labels) < 60:
         return False
     shuffled = np.random.default_rng(0).permutation(labels)
     own, irregular = (
@@ -257,9 +254,8 @@ def find_row_numbers(table: Table, labels: np.ndarray) -> Iterator[Finding]:
         if tells_label or np.diff(np.sort(values)).min() == 1:
             harm = ", and it gives away the label" if tells_label else ""
             yield Finding(
-                f"X's {table.name(column)} looks like a row number ({values[0]:g}, {values[1]:g}, "
-                f"{values[2]:g}, ...){harm}. New rows will be numbered otherwise: drop the "
-                "column, or read the file with index_col=0.",
+                f"X's {table.name(column)} looks like a row number{harm}. New rows will be "
+                "numbered otherwise: drop the column, or read the file with index_col=0.",
                 bool(tells_label),
             )
 

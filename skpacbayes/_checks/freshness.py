@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.preprocessing import TargetEncoder
 
 from .._data.estimators import parts
 from .._data.labels import coarse_labels, encode_labels, read_labels
@@ -19,19 +19,19 @@ from .._data.table import Cells, Table, is_dataset, on_copy
 from . import reuse
 from .diagnostics import Conditions, Finding, conditions, dependence_findings
 
+_SHORT_VALUE = 16  # characters
 _METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
 
 class Remembering:
     """An estimator that keeps `reuse.MEMORY` of its training set, inside whatever wrapper."""
 
-    def _reused_share(self, X: Any, truth: np.ndarray, are_rows_hidden: bool) -> float:
+    def _reused_share(self, X: Any, truth: np.ndarray) -> float:
         """Return the share of X that `fit` saw, if it is too high for chance, or else 0.
 
-        `truth` holds positions among the classes, or numbers. If `are_rows_hidden`, a step has
-        made of the training rows something else than it did in `fit`.
+        `truth` holds positions among the classes, or numbers.
         """
-        return reuse.reused_share(vars(self)[reuse.MEMORY], [reuse.cell_hashes(X)], truth)
+        return reuse.reused_share(vars(self)[reuse.MEMORY], reuse.cell_hashes(X), truth, X)
 
 
 def check_fresh(estimator: Any, X: Any, y: Any, subjects: np.ndarray | None = None) -> Conditions:
@@ -41,13 +41,8 @@ def check_fresh(estimator: Any, X: Any, y: Any, subjects: np.ndarray | None = No
     """
     y = read_labels(y, count_rows(X))
     truth, findings = _truth(estimator, y), list(_findings_from_training(estimator, subjects))
-    # A TargetEncoder never gives its training rows again, so only the labels can tell.
-    are_rows_hidden = any(isinstance(part, TargetEncoder) for part in parts(estimator))
-    shares = [reuse.share_in(estimator, X, y, truth)]
-    shares += [
-        one._reused_share(own, truth, are_rows_hidden) for one, own in _received(estimator, X)
-    ]
-    if share := max(shares):
+    shares = [one._reused_share(own, truth) for one, own in _received(estimator, X)]
+    if share := max([reuse.share_in(estimator, X, y, truth), *shares]):
         text = f"About {share:.0%} of these rows are from the training set, too many for chance."
         if share > 0.5:
             raise ValueError(
@@ -75,14 +70,20 @@ def plain_rows(X: Any) -> Matrix | None:
     """Return numbers that are equal where X's cells are, and near where its numbers are."""
     if is_dataset(X):
         return None
-    try:
-        table = Table(X)
-        if table.is_numeric_array:
+    with suppress(TypeError, ValueError):  # if it is no table
+        table = Table(reuse.flat_rows(X))
+        if table.n_columns > 1 and table.is_numeric_array:
             return table.data.astype(np.float32)
         columns = [_ranks(table.column(column)) for column in range(table.n_columns)]
-    except (TypeError, ValueError):
-        return None
-    return np.stack(columns, axis=1, dtype=np.float32)
+        if len(columns) > 1 or not _is_detailed(Cells.of(table.column(0)).values):
+            return np.stack(columns, axis=1, dtype=np.float32)
+    # Documents, records and exact measurements do not meet again by chance. Nor do these pieces.
+    return reuse.cell_hashes(X).view(np.uint16).reshape(-1, 4).astype(np.float32)
+
+
+def _is_detailed(values: list[float | str | None]) -> bool:
+    """Tell whether most values are too long to be a count, a rounded measurement or a category."""
+    return bool(np.median([len(str(value)) for value in values]) > _SHORT_VALUE)
 
 
 def _ranks(values: np.ndarray | Cells) -> np.ndarray:

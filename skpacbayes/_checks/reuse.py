@@ -1,13 +1,13 @@
 """How a model notices the rows and subjects that shaped it, without storing any of them.
 
-It keeps a digest of the whole set, and an array of noisy bits. The bit that a member hashes to is 1
-with the chance 0.5, and any other with the chance 0.05. So the array shows whether a sample holds
+It keeps summaries of the whole set, and an array of noisy bits. The bit that a member hashes to is
+1 with the chance 0.5, and any other with the chance 0.05. So the array shows whether a sample holds
 many members, and says little about any one. All is plain data, as exports need no package.
 """
 
 from __future__ import annotations
 
-import hashlib
+import itertools
 import math
 import warnings
 from collections.abc import Iterable, Iterator
@@ -17,14 +17,24 @@ from typing import Any
 import numpy as np
 from scipy import stats
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
 
+from .._data.containers import as_array, frame_library
 from .._data.estimators import nesting, parts
 from .._data.fingerprints import data_fingerprint, row_hashes
-from .._data.rows import chunks, combine, mix
+from .._data.rows import chunks, mix
 from .._data.sklearn_private import count_rows
 from .._data.table import is_from, on_copy, take_rows
 from ..bounds import clopper_pearson
 from .diagnostics import Finding
+from .summaries import (
+    has_waves,
+    label_sequence_digest,
+    sequence_digest,
+    set_digest,
+    sorted_labels_digest,
+    waves_of,
+)
 
 # Stored models have attributes of these names.
 FAULTS, MEMORY, _FINGERPRINT = "_training_faults", "training_memory_", "training_fingerprint_"
@@ -35,42 +45,40 @@ _BITS_PER_MEMBER, _MEMBER_CHANCE, _OTHER_CHANCE = 32, 0.5, 0.05
 _ALARM, _DOUBT = 1e-4, 1e-2  # binomial tails
 _LIMIT_DELTA = 1e-3  # of the limits on how often a fresh row repeats a training row
 
-# One set's "digest", "bits" and "repeats", and for rows the "steps" behind which they were hashed.
+# What `memory_of` keeps of one set. Only that of rows has "steps", behind which they were hashed.
 Marks = dict[str, Any]
 
 
-def cell_hashes(X: Any) -> np.ndarray:
-    """Hash each row's cells in float32, whether they are flat or in the shape of an image."""
+def flat_rows(X: Any) -> Any:
+    """Flatten rows that have several axes, such as images."""
     if isinstance(X, list | tuple) and getattr(X[0], "ndim", 1) > 1:
         X = list(map(np.ravel, X))
-    X = X.detach().cpu().numpy() if is_from("torch", X, "Tensor") else X
-    rows = np.asarray(X).reshape(len(X), -1) if getattr(X, "ndim", 2) > 2 else X
-    return mix(row_hashes(rows, np.float32))
+    return as_array(X).reshape(len(X), -1) if getattr(X, "ndim", 2) > 2 else X
 
 
-def sequence_digest(words: np.ndarray) -> str:
-    return hashlib.sha256(words.astype("<u8").tobytes()).hexdigest()
-
-
-def label_words(truth: np.ndarray) -> np.ndarray:
-    """Return an integer for each position among the classes, or for each of a regressor's y."""
-    return (truth.astype(np.float64) + 0.0).view(np.uint64) if truth.dtype.kind == "f" else truth
-
-
-def _set_digest(hashes: np.ndarray, truth: np.ndarray | None = None) -> str:
-    return sequence_digest(np.sort(combine(hashes, 0 if truth is None else label_words(truth))))
+def cell_hashes(X: Any) -> np.ndarray:
+    """Hash each row's cells in float32."""
+    return mix(row_hashes(flat_rows(X), np.float32))
 
 
 # Remembering
 
 
-def memory_of(hashes: np.ndarray, truth: np.ndarray, subjects: np.ndarray | None) -> list[Marks]:
-    """Return what a model keeps of rows with these `cell_hashes`, labels and hashes of IDs."""
+def memory_of(
+    hashes: np.ndarray, truth: np.ndarray, subjects: np.ndarray | None, X: Any = None
+) -> list[Marks]:
+    """Return what a model keeps of rows with these `cell_hashes`, labels and hashes of IDs.
+
+    Given X, it will also know the whole set after rounding.
+    """
     classes = np.zeros(len(truth), np.intp) if truth.dtype.kind == "f" else truth
     rows = {
-        "digest": _set_digest(hashes, truth),
+        "digest": set_digest(hashes, truth),
         "bits": _noisy_bits(hashes, _BITS_PER_MEMBER * len(hashes)),
         "repeats": _repeated_share(hashes, classes),
+        "waves": None if X is None else waves_of(flat_rows(X)),
+        "label_sequence": label_sequence_digest(truth),
+        "sorted_labels": sorted_labels_digest(truth),
         "steps": [],
     }
     return [rows] if subjects is None else [rows, _subject_marks(subjects)]
@@ -78,7 +86,7 @@ def memory_of(hashes: np.ndarray, truth: np.ndarray, subjects: np.ndarray | None
 
 def _subject_marks(subjects: np.ndarray) -> Marks:
     ids = np.unique(subjects)
-    return {"digest": _set_digest(ids), "bits": _noisy_bits(ids, _BITS_PER_MEMBER * len(ids))}
+    return {"digest": set_digest(ids), "bits": _noisy_bits(ids, _BITS_PER_MEMBER * len(ids))}
 
 
 def _noisy_bits(hashes: np.ndarray, size: int) -> np.ndarray:
@@ -141,7 +149,7 @@ def record_whole_set(export: Any, X: Any, fingerprint: str) -> None:
         pieces = (take_rows(X, part) for part in chunks(count_rows(X), 1, 1 << 14))
         hashes = np.concatenate([cell_hashes(on_copy(export[:-1].transform, x)) for x in pieces])
         if are_mostly_distinct(hashes):
-            remember(export, [{"digest": _set_digest(hashes), "steps": []}])
+            remember(export, [{"digest": set_digest(hashes), "steps": []}])
 
 
 def are_mostly_distinct(hashes: np.ndarray) -> bool:
@@ -184,17 +192,21 @@ def _test(marks: Marks, hashes: np.ndarray) -> tuple[float, float]:
     return float(stats.binom.sf(int(hits.sum()) - 1, len(hits), chance)), min(1.0, float(share))
 
 
-def reused_share(memory: list[Marks], forms: Iterable[np.ndarray], truth: np.ndarray) -> float:
+def reused_share(
+    memory: list[Marks], hashes: np.ndarray, truth: np.ndarray, X: Any = None
+) -> float:
     """Return the share of rows that are remembered, if it is too high for chance, or else 0.
 
-    Each of the `forms` hashes the same rows. False alarms: about one in 10,000 for each form.
+    False alarms: about one in 10,000.
     """
-    rows, shares = [marks for marks in memory if "steps" in marks], [0.0]
-    for hashes in {hashes.tobytes(): hashes for hashes in forms}.values() if rows else ():
-        if {_set_digest(hashes, truth), _set_digest(hashes)} & {one["digest"] for one in rows}:
+    digests, shares = (set_digest(hashes, truth), set_digest(hashes)), [0.0]
+    for marks in (marks for marks in memory if "steps" in marks):
+        waves = None if X is None else marks.get("waves")
+        if marks["digest"] in digests or (waves and has_waves(flat_rows(X), waves)):
             return 1.0
-        tests = (_test(marks, hashes) for marks in rows if "bits" in marks)
-        shares += [share for tail, share in tests if tail < _ALARM]
+        if "bits" in marks:
+            tail, share = _test(marks, hashes)
+            shares.append(share if tail < _ALARM else 0.0)
     return max(shares)
 
 
@@ -205,28 +217,46 @@ def share_in(holder: Any, X: Any, y: np.ndarray, truth: np.ndarray) -> float:
         return 1.0
     if not (memory := recalled(holder)):
         return 0.0
+    if _has_same_labels(holder, memory, truth):
+        return 1.0
     chains = [marks["steps"] for marks in memory if marks.get("steps")]
     for pipeline in (part for part in parts(holder) if type(part) is Pipeline):
         if len(pipeline) > 1 and _is_export(pipeline[-1]):
             chains.append([step for _, step in pipeline.steps[:-1]])
-    behind = (hashes for steps in chains for hashes in _hashes_behind(steps, X))
-    return reused_share(memory, [cell_hashes(X), *behind], truth)
+    forms = itertools.chain([X], _by_name(holder, X), *(_behind(steps, X) for steps in chains))
+    return max(reused_share(memory, cell_hashes(form), truth, form) for form in forms)
+
+
+def _has_same_labels(holder: Any, memory: list[Marks], truth: np.ndarray) -> bool:
+    """The labels know the whole set again, whatever was done to X."""
+    sequence = label_sequence_digest(truth)
+    if sequence and sequence in {marks.get("label_sequence") for marks in memory}:
+        return True
+    # A TargetEncoder never gives its training rows again, so there even their counts must tell.
+    are_rows_hidden = any(isinstance(part, TargetEncoder) for part in parts(holder))
+    known = {marks.get("sorted_labels") for marks in memory}
+    return are_rows_hidden and sorted_labels_digest(truth) in known
+
+
+def _by_name(holder: Any, X: Any) -> Iterator[Any]:
+    """Yield the columns of a frame as parts of `holder` were fitted with them, if that differs."""
+    own = list(X.columns) if frame_library(X) in ("pandas", "polars") else []
+    for names in {tuple(names) for names in _recorded(holder, "feature_names_in_")}:
+        if list(names) != own and set(names) <= set(own):
+            yield X[list(names)]
+
+
+def _behind(steps: list[Any], X: Any) -> list[Any]:
+    """Return X behind each step. Rows that the steps cannot read were not their training rows."""
+    forms = []
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        for step in steps:
+            forms.append(X := on_copy(step.transform, X))
+    return forms
 
 
 def _is_export(network: Any) -> bool:
     return hasattr(network, "coefs_") and bool(recalled(network))
-
-
-def _hashes_behind(steps: list[Any], X: Any) -> list[np.ndarray]:
-    """Hash X behind each step. Rows that the steps cannot read were not their training rows."""
-    found = []
-    with suppress(Exception):  # the first step may pick its columns from a wider frame
-        found.append(cell_hashes(X[list(steps[0].feature_names_in_)]))
-    with suppress(Exception), warnings.catch_warnings(action="ignore"):
-        for step in steps:
-            X = on_copy(step.transform, X)
-            found.append(cell_hashes(X))
-    return found
 
 
 def subject_marks(holder: Any) -> list[Marks]:
@@ -234,7 +264,7 @@ def subject_marks(holder: Any) -> list[Marks]:
 
 
 def has_same_subjects(known: list[Marks], subjects: np.ndarray) -> bool:
-    return _set_digest(np.unique(subjects)) in {marks["digest"] for marks in known}
+    return set_digest(np.unique(subjects)) in {marks["digest"] for marks in known}
 
 
 def find_reused_subjects(holder: Any, subjects: np.ndarray | None, who: str) -> Iterator[Finding]:

@@ -17,7 +17,7 @@ from .._certify import workflow
 from .._certify.request import Request
 from .._certify.wrapped_model import Certifiable, WrappedModel
 from .._checks.diagnostics import find_row_numbers
-from .._checks.reuse import FAULTS, MEMORY, cell_hashes, reused_share
+from .._checks.reuse import FAULTS, MEMORY, reused_share
 from .._data.alerts import warn
 from .._data.labels import coarse_labels, read_labels, read_numbers
 from .._data.settings import draw_seed, record_settings
@@ -59,13 +59,14 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
             )
         return NetworkRows.find(wrapped, X, y, request)
 
-    def _reused_share(self, X: Any, truth: np.ndarray, are_rows_hidden: bool) -> float:
-        table = read_table(self, X)
+    def _reused_share(self, X: Any, truth: np.ndarray) -> float:
+        table, memory = read_table(self, X), vars(self)[MEMORY]
         prints = RowPrints.of(self._model.predictor.encoder.transform(table), truth)
-        if self._model.training_set.is_same_set(prints, are_rows_hidden):
+        if self._model.training_set.is_in_order(prints):
             return 1.0
-        # A model of format 1 knows its rows only as it encoded them.
-        return reused_share(vars(self)[MEMORY], [cell_hashes(table.data), prints.hashes], truth)
+        if len(self._model.training_set.splits) == 1:  # format 1 knew its rows only as encoded
+            return reused_share(memory, prints.hashes, truth)
+        return super()._reused_share(table.data, truth)
 
     def fit(self, X: Any, y: ArrayLike, *, subjects: ArrayLike | None = None) -> Self:
         """Build the prior, then optimise the posterior against the bound.

@@ -181,7 +181,7 @@ def fit_model(learner: Learner, table: Table, y: np.ndarray, subjects: np.ndarra
         violations=violations,
         has_bound_rows=not settings.trains_on_all_rows,
     )
-    memory = prints.memory(subjects)
+    memory = prints.memory(subjects, table.data)
     if settings.trains_on_all_rows:  # the posterior's too, as no bound needs any to be unseen
         bound_rows, n = data.take(shuffle.order), shuffle.n_units
         prior_rows = bound_rows.take(slice(None if n_prior else 0))

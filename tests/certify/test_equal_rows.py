@@ -120,7 +120,7 @@ def test_subjects_that_only_certify_knows_pay_for_every_shape():
     shapes = {tuple(s) for n in (10, 10**4, 10**7) for s in random_prior_shapes(n, 784)}
     assert len(shapes) == MOST_SHAPES
     rows, y, who = people()
-    clf = quick(prior="random").fit(rows, y)
+    clf = quick(prior="random", preprocessor=None).fit(rows, y)
     clf._model = type(clf._model)(**vars(clf._model) | {"n_shapes": 2})
     assert "search: the other 1 of 2 candidates" in clf.certify(rows, y).ledger
     assert "search: the other 2 of 3 candidates" in clf.certify(rows, y, subjects=who).ledger

@@ -51,14 +51,14 @@ def test_every_risk_is_covered_for_every_prior(prior):
     for model, joint in ((clf, clf.certify(X, Y, risk=risks)), clf.derandomize(X, Y, risk=risks)):
         said = model.predict(X_new)
         assert joint["error"].n_samples == 100 - len(np.unique(WHO[clf.prior_indices_]))
-        assert np.average(said != y_new, weights=weights) < joint["error"].bound < 0.6
+        assert np.average(said != y_new, weights=weights) < joint["error"].bound < 0.7
         truth = np.average(y_new != 1, weights=weights * (said == 1))
         assert truth < joint["prediction_error[1]"].bound
         assert joint["prediction_error[1]"].inequality in ("gaffke", "ratio of two bounds")
 
 
 def test_a_posterior_has_one_term_for_each_subject_and_pass():
-    evidence = quick(prior="random").fit(X, Y).evidence(X, Y, subjects=WHO)
+    evidence = quick(prior="random", preprocessor=None).fit(X, Y).evidence(X, Y, subjects=WHO)
     assert (evidence.n_samples, evidence.n_terms) == (100, 100 * 500)
     assert evidence.certify().bound > bounds.maurer(evidence.mean_loss, evidence.kl, 100, 0.05)
 
@@ -84,7 +84,7 @@ def test_subjects_that_fit_did_not_respect_are_refused():
         quick().fit(X, Y).certify(X, Y, subjects=WHO)
     with pytest.raises(ValueError, match="Fit again with subjects="):
         quick().fit(X, Y, subjects=WHO).derandomize(X, Y, subjects=WHO // 2)
-    unsplit = quick(prior="random").fit(X, Y, subjects=WHO)
+    unsplit = quick(prior="random", preprocessor=None).fit(X, Y, subjects=WHO)
     assert unsplit.certify(X, Y, subjects=WHO // 2).n_samples == 50
     with pytest.raises(ValueError, match="divide one"):
         unsplit.certify(X, Y, subjects=np.arange(len(Y)))

@@ -90,7 +90,7 @@ def test_a_row_number_that_tells_the_label_is_a_violation_after_any_split(scaled
 def test_a_row_number_in_a_shuffled_file_only_draws_a_warning():
     X, y = blobs()
     frame = pd.DataFrame(X).rename(columns=str).reset_index()
-    with pytest.warns(UserWarning, match=r"'index' looks like a row number \(0, 1, 2"):
+    with pytest.warns(UserWarning, match=r"'index' looks like a row number"):
         assert quick().fit(frame, y).certify(frame, y).rigorous
 
 

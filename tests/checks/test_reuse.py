@@ -1,14 +1,18 @@
 """A model notices its own rows wherever they come back, and gives none of them away."""
 
 import io
+import itertools
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Binarizer, FunctionTransformer, StandardScaler
+from sklearn.preprocessing import Binarizer, FunctionTransformer, StandardScaler, TargetEncoder
+from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
 from benchmarks import reuse as reuse_study
@@ -20,6 +24,8 @@ from skpacbayes import (
     derandomize,
     operating_point,
 )
+from skpacbayes._data.containers import take_rows
+from skpacbayes.model_selection import PACBayesCV
 
 from ..helpers import blobs, messy, noise, people, quick
 
@@ -183,3 +189,47 @@ def test_the_whole_training_set_is_never_fresh(n_distinct):
         for given in (rows[order], rows[order].astype(np.float32), rows[order].tolist()):
             with pytest.raises(ValueError, match="needs a fresh sample"):
                 certify(model, given, y[order], holdout=True)
+
+
+def tree_search():
+    return PACBayesCV(DecisionTreeClassifier(), n_draws=2, random_state=0)
+
+
+@pytest.mark.parametrize("model", [quick(), tree_search()], ids=["network", "search"])
+def test_the_whole_training_set_is_not_fresh_after_rounding_and_shuffling(model):
+    frame, order = pd.DataFrame(X).add_prefix("c"), np.random.default_rng(0).permutation(len(Y))
+    model.fit(frame, Y)
+    fixed = getattr(model, "best_estimator_", None) or model.derandomize(frame, Y)[0]
+    for one, digits in itertools.product((model, fixed), (2, 6)):
+        with pytest.raises(ValueError, match="needs a fresh sample"):
+            certify(one, frame.round(digits).iloc[order], Y[order], holdout=True)
+        fresh, labels = noise(200, 16, seed=digits)
+        assert certify(one, pd.DataFrame(fresh).add_prefix("c"), labels, holdout=True).rigorous
+
+
+def test_a_search_knows_its_rows_behind_a_step_that_hides_them():
+    rows = np.random.default_rng(0).integers(30, size=(200, 2))
+    model = make_pipeline(TargetEncoder(), tree_search()).fit(rows, Y)
+    with pytest.raises(ValueError, match="needs a fresh sample"):
+        certify(model, rows[::-1], Y[::-1], holdout=True)
+
+
+def test_rare_labels_cannot_be_searched_for_without_the_rows():
+    rare = [np.isin(np.arange(200), places) * 1 for places in ([3, 50, 170], [9, 60, 61])]
+    first, second = (quick().fit(X, y) for y in rare)
+    assert first.training_memory_[0]["label_sequence"] is None
+    assert first._model.training_set.sorted_labels == second._model.training_set.sorted_labels
+
+
+@pytest.mark.parametrize("form", ["documents", "records", "images", "one column"])
+def test_copies_are_found_in_rows_that_are_no_table(form):
+    rows = {
+        "documents": [" ".join(map(str, row)) for row in X],
+        "records": [dict(enumerate(row)) for row in X],
+        "images": X.reshape(-1, 4, 4),
+        "one column": X[:, :1],
+    }[form]
+    model, thrice = DummyClassifier().fit(X, Y), np.tile(np.arange(200), 3)
+    assert certify(model, rows, Y, holdout=True).rigorous
+    with pytest.warns(NotRigorousWarning, match="exact copy"):
+        certify(model, take_rows(rows, thrice), Y[thrice], holdout=True)

@@ -86,7 +86,7 @@ def test_trusted_steps_are_stated_assumptions(step):
         ),
         ([SimpleImputer()], {}, "SimpleImputer"),
         ([OwnScaler()], {}, "OwnScaler"),
-        ([pp.StandardScaler()], {"prior": "random"}, "StandardScaler"),
+        ([pp.StandardScaler()], {"prior": "random", "preprocessor": None}, "StandardScaler"),
         ([pp.StandardScaler()], {"preprocessor": None}, "StandardScaler"),
         ([pp.StandardScaler()], {"preprocessor": pp.Normalizer()}, "StandardScaler"),
         ([pp.MinMaxScaler(clip=True)], {}, "MinMaxScaler"),

@@ -48,3 +48,14 @@ def test_prior_rows_are_left_out_by_count():
     certificate = clf.certify(X[::-1], y[::-1])
     assert certificate.n_samples == 100
     assert certificate == clf.certify(X, y)
+
+
+def test_a_large_column_does_not_hide_another_order():
+    X, y = noise(300, 20)
+    X[:, 0] = 86400 * (np.arange(300) // 50)  # a day, in seconds
+    y = np.arange(300) // 25 % 2
+    clf = quick(preprocessor=None).fit(X, y)
+    assert clf.certify(X.round(6), y).rigorous
+    same_days_and_labels = np.arange(300).reshape(-1, 25)[:, ::-1].ravel()
+    with pytest.raises(ValueError, match="not the training set"):
+        clf.certify(X.round(6)[same_days_and_labels], y)

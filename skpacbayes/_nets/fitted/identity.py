@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.preprocessing import StandardScaler
 
 from ..._certify.wrapped_model import NotTrainingSetError
-from ..._checks.diagnostics import is_irregular
-from ..._checks.reuse import Marks, are_mostly_distinct, label_words, memory_of, sequence_digest
-from ..._data.labels import coarse_labels
+from ..._checks.reuse import Marks, memory_of
+from ..._checks.summaries import (
+    group_contents,
+    label_words,
+    rough_scale,
+    sequence_digest,
+    shrunk,
+    sorted_labels_digest,
+)
 from ..._data.rows import Matrix, chunks, combine, counters, hash_rows, mix, stored_width
 from .sampling import KeyedNoise
 
 _SKETCH_SIZE = _N_SUMS = 3
 # Of the sums, in units of the rows' spread times √n: far above rounding, far below another row.
-_TOLERANCE, _TOLERANCE_IN_ANY_ORDER = 1e-3, 2e-2
+_TOLERANCE = 1e-3
+_DIFFERENT = (
+    "their number is right, but their values or labels differ from those in fit. If they were "
+    "rounded, pass them in fit's order"
+)
+_DIFFERENT_SUBJECTS = f"{_DIFFERENT}. In another order, they need their subjects= too"
 _SAME_ORDER = (
     "Equal rows of different subjects are in the order that fit saw. Pass subjects= to certify to "
     "have that checked."
@@ -37,9 +49,15 @@ class RowPrints(NamedTuple):
 
     @classmethod
     def of(cls, rows: Matrix, truth: np.ndarray, cells: np.ndarray | None = None) -> RowPrints:
-        directions = _gaussians(rows.shape[1], _SKETCH_SIZE)
-        parts = chunks(rows.shape[0], stored_width(rows))
-        sketches = np.concatenate([rows[part] @ directions for part in parts])
+        parts = list(chunks(rows.shape[0], stored_width(rows)))
+        columns = StandardScaler(with_mean=False)
+        for part in parts:
+            columns.partial_fit(rows[part])
+        # One large column would swamp the plain projections, so others count all columns alike.
+        plain = _gaussians(rows.shape[1], _SKETCH_SIZE)
+        scaled = plain / columns.scale_[:, None]
+        sketches = np.concatenate([rows[part] @ np.hstack([scaled, plain]) for part in parts])
+        sketches[:, :_SKETCH_SIZE] -= columns.mean_ @ scaled
         return cls(combine(hash_rows(rows), label_words(truth)), sketches, truth, cells)
 
     @property
@@ -52,9 +70,17 @@ class RowPrints(NamedTuple):
     def numbers(self) -> np.ndarray:
         return np.column_stack([self.sketches, self.truth])
 
-    def memory(self, subjects: np.ndarray | None) -> list[Marks]:
+    def sums(self, scales: np.ndarray) -> np.ndarray:
+        """Sum each sketch with Gaussian weights by position, in units of the tolerance."""
+        # Before format 4 there were only the plain sketches, which come last.
+        numbers = shrunk(self.numbers[:, -len(scales) :], *scales.T)
+        mixed = numbers[:, :-1] + numbers[:, -1:]  # a sum of the labels alone could be searched
+        weights = _gaussians(len(mixed), _N_SUMS, start=1 << 40)
+        return np.asarray(weights.T @ mixed / (_TOLERANCE * np.sqrt(len(mixed))))
+
+    def memory(self, subjects: np.ndarray | None, X: Any = None) -> list[Marks]:
         hashes = self.hashes if self.cells is None else mix(self.cells.copy())
-        return memory_of(hashes, self.truth, subjects)
+        return memory_of(hashes, self.truth, subjects, X)
 
 
 class Located(NamedTuple):
@@ -72,9 +98,8 @@ class TrainingSet:
     # For each keying: the digest of all keys, and the prior rows as packed bits in `_hash_order`.
     splits: tuple[tuple[str, np.ndarray], ...]
     owners: np.ndarray | None  # by position, numbers that say only which rows belong together
-    label_digests: tuple[str, str]  # in their order, and sorted
-    centres: np.ndarray  # of the sketches and of y, both rounded coarsely
-    scales: np.ndarray
+    sorted_labels: str  # their digest
+    scales: np.ndarray  # a rough centre and spread of each sketch, and of y
     sums: np.ndarray  # in units of their tolerance, and rounded to it
     is_scored_by_position: bool = False  # as before format 4, if the rows come in their own order
 
@@ -82,17 +107,15 @@ class TrainingSet:
     def of(
         cls, prints: RowPrints, prior_indices: np.ndarray, subjects: np.ndarray | None
     ) -> TrainingSet:
-        n, numbers = len(prints.truth), prints.numbers
+        n = len(prints.truth)
         is_prior, splits = np.isin(np.arange(n), prior_indices), []
         for keys in prints.keyings:
             order, digest = _hash_order(keys, subjects, np.arange(n))
             splits.append((digest, np.packbits(is_prior[order])))
-        medians = np.median(numbers, axis=0)
-        scales = np.array(list(map(_rough_spread, numbers.T, medians)))
-        centres = np.round(medians / scales) * scales
-        sums = np.round(_sums(numbers, centres, scales))
+        scales = np.array(list(map(rough_scale, prints.numbers.T)))
         owners = None if subjects is None else _in_order_of_appearance(subjects)
-        return cls(n, tuple(splits), owners, _label_digests(prints.truth), centres, scales, sums)
+        labels = sorted_labels_digest(prints.truth)
+        return cls(n, tuple(splits), owners, labels, scales, np.round(prints.sums(scales)))
 
     @property
     def n_units(self) -> int:
@@ -115,7 +138,8 @@ class TrainingSet:
         """
         if (n := len(given.truth)) != self.n_rows:
             raise _refusal(f"fit saw {self.n_rows:,} rows, and these are {n:,}")
-        is_in_order = self._is_in_order(given, by_labels_alone)
+        has_same_labels = sorted_labels_digest(given.truth) == self.sorted_labels
+        is_in_order = (by_labels_alone and has_same_labels) or self.is_in_order(given)
         is_prior = np.isin(np.arange(n), prior_indices)
         keyings, units = given.keyings, None if self.owners is None else subjects
         ranks = np.arange(n) if extras is None else _shuffled(keyings[0], extras, seed)
@@ -126,7 +150,7 @@ class TrainingSet:
                 break
         else:  # the rows were rounded, or only their positions tell their subjects
             if not is_in_order:
-                raise _refusal(self._mismatch(given, subjects))
+                raise _refusal(_DIFFERENT if self.owners is None else _DIFFERENT_SUBJECTS)
             owners = self.owners
             order, _ = _hash_order(keyings[0], owners, ranks)
         # Equal rows that stood together would look like a run of dependent ones.
@@ -143,36 +167,14 @@ class TrainingSet:
         is_in_doubt = owners is not None and extras is not None and _n_distinct(given.hashes) < n
         return Located(order, is_prior[order], owners, (_SAME_ORDER,) if is_in_doubt else ())
 
-    def is_same_set(self, given: RowPrints, by_labels_alone: bool) -> bool:
-        """Tell whether these are all the training rows, even if they were rounded or changed."""
-        if len(given.truth) != self.n_rows:
+    def is_in_order(self, given: RowPrints) -> bool:
+        """Tell whether these are the training rows in `fit`'s order, up to rounding."""
+        has_classes = given.truth.dtype.kind != "f"
+        if len(given.truth) != self.n_rows or (
+            has_classes and sorted_labels_digest(given.truth) != self.sorted_labels
+        ):
             return False
-        in_order, in_any_order = np.equal(_label_digests(given.truth), self.label_digests)
-        if (in_any_order and by_labels_alone) or self._is_in_order(given, False):
-            return True
-        return (in_order and is_irregular(coarse_labels(given.truth))) or self._is_shuffled(given)
-
-    def _agreeing(self, given: RowPrints) -> np.ndarray:
-        return np.abs(_sums(given.numbers, self.centres, self.scales) - self.sums) <= 2
-
-    def _is_in_order(self, given: RowPrints, by_labels_alone: bool) -> bool:
-        if given.truth.dtype.kind != "f" and _label_digests(given.truth) != self.label_digests:
-            return False
-        agreeing = self._agreeing(given)[:_N_SUMS]
-        return bool((agreeing[:, -1] if by_labels_alone else agreeing).all())
-
-    def _is_shuffled(self, given: RowPrints) -> bool:
-        return are_mostly_distinct(given.hashes) and bool(self._agreeing(given)[_N_SUMS:].all())
-
-    def _mismatch(self, given: RowPrints, subjects: np.ndarray | None) -> str:
-        if self.owners is not None:
-            return (
-                "their values, labels or subjects differ from those in fit. Rows in another order "
-                "need their subjects= too, and rows that were rounded need fit's order"
-            )
-        if self._is_shuffled(given):
-            return "they were changed a little, as by rounding, so pass them in fit's order"
-        return "their number is right, but their values or labels differ from those in fit"
+        return bool(np.abs(given.sums(self.scales) - self.sums).max() <= 2)
 
 
 def _refusal(reason: str) -> NotTrainingSetError:
@@ -194,10 +196,7 @@ def _hash_order(
     if subjects is None:
         subjects, contents = np.zeros(len(keys), np.uint64), keys
     else:
-        codes = np.unique(subjects, return_inverse=True)[1]
-        totals = np.zeros(codes.max() + 1, dtype=np.uint64)
-        np.add.at(totals, codes, mix(keys.copy()))
-        contents = totals[codes]
+        contents = group_contents(keys, subjects)
     # Without all the rows, nobody can tell where one of them comes in this order.
     order = np.lexsort((ranks, keys, subjects, combine(contents, keys.sum(keepdims=True))))
     return order, sequence_digest(combine(keys, contents)[order])
@@ -213,27 +212,6 @@ def _shuffled(keys: np.ndarray, extras: np.ndarray, seed: int) -> np.ndarray:
     by_hash, copies = np.argsort(hashes, kind="stable"), np.empty(len(keys), dtype=np.intp)
     copies[by_hash] = np.arange(len(keys)) - np.searchsorted(hashes[by_hash], hashes[by_hash])
     return combine(combine(hashes, copies), combine(hashes.sum(keepdims=True), seed))
-
-
-def _sums(numbers: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """Sum each column with Gaussian weights by position, and then in ways that ignore the order."""
-    n = len(numbers)
-    with np.errstate(over="ignore"):  # unshrunk, one outlier would show in every sum
-        shrunk = np.arcsinh(np.nan_to_num((numbers - centres) / scales))
-    in_order = _gaussians(n, _N_SUMS, start=1 << 40).T @ shrunk / _TOLERANCE
-    waves = [np.sin(k * shrunk + 1).sum(0) / _TOLERANCE_IN_ANY_ORDER for k in range(1, _N_SUMS + 1)]
-    return np.vstack([in_order, *waves]) / np.sqrt(n)
-
-
-def _rough_spread(values: np.ndarray, median: float) -> float:
-    """Return a power of two. Equal rows may round differently, which is no spread."""
-    sizes = np.abs(values - median)
-    sizes = sizes[sizes > 1e-10 * abs(median)]
-    return float(2 ** np.round(np.log2(np.median(sizes)))) if len(sizes) else 1.0
-
-
-def _label_digests(truth: np.ndarray) -> tuple[str, str]:
-    return sequence_digest(coarse_labels(truth)), sequence_digest(np.sort(label_words(truth)))
 
 
 def _in_order_of_appearance(subjects: np.ndarray) -> np.ndarray:
