@@ -41,7 +41,7 @@ def test_all_cases_on_plain_arrays_together_are_rarely_false():
         ("gap, 2 groups", 1.15),
         ("F1 minus a baseline's, correlation 0.9", 1.35),
         ("precision minus a baseline's, correlation 0.9", 1.35),
-        ("macro F1, 10 classes of equal counts", 2.5),
+        ("macro F1, 10 classes drawn at random", 2.3),
         ("AUC minus a baseline's, correlation 0.9", 2),
         ("AUC, 400 subjects of 5 rows", 3.2),
         ("AUC, 1,000 against 1,000", 1.8),

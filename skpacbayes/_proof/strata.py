@@ -13,6 +13,7 @@ from .two_binomials import BRACKET_SHARE, Rate, highest_sum, interval
 
 _TYPICAL_ERROR = 0.1
 _CLASS_BRACKETS_SHARE = 0.2  # of a macro F1's δ
+_MOST_UNEVENNESS = 0.4  # of the classes' sizes, at which pooling them still gains
 
 
 def weighted_error_limit(
@@ -76,12 +77,28 @@ def exact_error_limit(
     if not any(errors):  # Chernoff's bound is then exact
         return weighted_error_limit(errors, sizes, shares, delta)
     if _are_alike(sizes, shares):
-        pooled = bounds.clopper_pearson(sum(errors), sum(sizes), delta)
-        return min(1.0, max(pooled, (sum(errors) + 1) / sum(sizes) * (1 + 1e-12)))
+        return _pooled_limit(sum(errors), sum(sizes), delta)
     # This floor lets the case of no errors do without brackets.
     floor = weighted_error_limit([0, 0], sizes, shares, delta * (1 - BRACKET_SHARE))
     first, second = sorted(map(Rate, errors, sizes, shares))
     return min(1.0, max(floor, highest_sum([(first, second)], delta)))
+
+
+def _pooled_limit(errors: int, n: int, delta: float) -> float:
+    """Limit the mean chance of n independent coins, which need not be alike (Hoeffding 1956)."""
+    return min(1.0, max(bounds.clopper_pearson(errors, n, delta), (errors + 1) / n * (1 + 1e-12)))
+
+
+def _summed_rates(hits: np.ndarray, sizes: np.ndarray, delta: float) -> tuple[np.ndarray, float]:
+    """Return weights that follow from the sizes, and a limit on Σ weight · rate."""
+    seen = sizes > 0
+    if not (n_seen := int(seen.sum())):
+        return seen, 0.0
+    weights = sizes * n_seen / sizes.sum()
+    if np.abs(weights - seen).sum() <= _MOST_UNEVENNESS * math.sqrt(n_seen):
+        return weights, n_seen * _pooled_limit(hits.sum(), sizes.sum(), delta)
+    classes = hits[seen].tolist(), sizes[seen].tolist(), [1 / n_seen] * n_seen
+    return seen, n_seen * weighted_error_limit(*classes, delta)
 
 
 def macro_f1_limit(
@@ -92,15 +109,13 @@ def macro_f1_limit(
     `sizes` count each class's rows by the truth, and by the prediction. Given the first, the
     recalls' counts are independent binomials; given the second, the precisions' are.
     """
-    ends, totals = [], []
+    ends, sums = [], []
     for size in np.array(sizes):
-        hits, seen = size - right if of_loss else np.array(right), size > 0
-        n_seen = max(1, seen.sum())
-        level = delta * _CLASS_BRACKETS_SHARE / (4 * n_seen)
+        hits = size - right if of_loss else np.array(right)
+        level = delta * _CLASS_BRACKETS_SHARE / (4 * max(1, np.count_nonzero(size)))
         ends.append(np.array([interval(k, n, level) for k, n in zip(hits, size, strict=True)]).T)
-        classes = hits[seen].tolist(), size[seen].tolist(), [1 / n_seen] * seen.sum()
-        limit = exact_error_limit if has_exact_limit(*classes[1:]) else weighted_error_limit
-        totals.append(n_seen * limit(*classes, delta * (1 - _CLASS_BRACKETS_SHARE) / 2))
+        sums.append(_summed_rates(hits, size, delta * (1 - _CLASS_BRACKETS_SHARE) / 2))
+    weights, totals = zip(*sums, strict=True)
 
     # Each class's value is convex in its two rates, and so highest at a corner of its brackets.
     first, second = ends[0][[0, 0, 1, 1]], ends[1][[0, 1, 0, 1]]
@@ -113,7 +128,7 @@ def macro_f1_limit(
 
     def dual(price: float, other_price: float) -> float:
         """Return a limit that is valid for any prices of the two totals, and convex in them."""
-        net = values - price * first * (true > 0) - other_price * second * (predicted > 0)
+        net = values - price * first * weights[0] - other_price * second * weights[1]
         return (net.max(axis=0).sum() + price * totals[0] + other_price * totals[1]) / len(right)
 
     best = _minimum(lambda price: _minimum(lambda other_price: dual(price, other_price)))

@@ -72,23 +72,27 @@ def test_the_worst_case_of_equal_classes(delta, least):
     assert least < failures.max() <= delta
 
 
-def macro_f1_loss(table):
-    return 1 - np.mean(2 * table.diagonal() / (table.sum(axis=0) + table.sum(axis=1)))
-
-
-def test_macro_f1_covers_all_recalls_and_precisions_within_their_own_limits():
-    table = np.array([[300, 20, 5, 0], [40, 90, 9, 1], [2, 9, 30, 4], [0, 6, 7, 11]])
-    right, sizes = table.diagonal(), np.array([table.sum(axis=1), table.sum(axis=0)])
-    rng, loss = np.random.default_rng(0), macro_f1_loss(table)
-    tails = 0.01 / 16, 1 - 0.01 / 16
-    low, high = (stats.beta.ppf(q, sizes - right + (q > 0.5), right + (q < 0.5)) for q in tails)
-    errors = low + (high - low) * rng.beta(0.2, 0.2, (200_000, 2, 4))
+@pytest.mark.parametrize(
+    ("table", "is_even"),
+    [
+        ([[300, 20, 5, 0], [40, 90, 9, 1], [2, 9, 30, 4], [0, 6, 7, 11]], False),
+        ([[90, 20, 5, 0], [4, 90, 9, 1], [2, 9, 99, 4], [9, 6, 7, 101]], True),
+    ],
+)
+def test_macro_f1_covers_all_recalls_and_precisions_within_their_own_limits(table, is_even):
+    right, sizes = np.diagonal(table), np.array([np.sum(table, axis=1), np.sum(table, axis=0)])
+    n, wrong, tail = sizes[0].sum(), sizes - right, 0.01 / 16
+    low, high = stats.beta.ppf(tail, wrong, right + 1), stats.beta.isf(tail, wrong + 1, right)
+    errors = low + (high - low) * np.random.default_rng(0).beta(0.2, 0.2, (100_000, 2, 4))
     losses = 1 - stats.hmean(1 - errors, axis=1).mean(axis=1)
-    for side, counts, rates in ((1, sizes - right, errors), (-1, [right, right], 1 - errors)):
-        most = [
-            weighted_error_limit(*one, [0.25] * 4, 0.02) for one in zip(counts, sizes, strict=True)
-        ]
-        worst = (side * losses[(rates.mean(axis=2) <= most).all(axis=1)]).max()
-        found = rules.macro_f1(right, *sizes, table.sum(), side, 0.05)
-        assert found.loss == pytest.approx(loss)
+    for side, counts, rates in ((1, wrong, errors), (-1, [right, right], 1 - errors)):
+        if is_even:
+            means = np.sum(rates * sizes / n, axis=2)
+            most = stats.beta.isf(0.02, counts[0].sum() + 1, n - counts[0].sum())
+        else:
+            means, each = rates.mean(axis=2), zip(counts, sizes, strict=True)
+            most = [weighted_error_limit(*one, [0.25] * 4, 0.02) for one in each]
+        worst = (side * losses[(means <= most).all(axis=1)]).max()
+        found = rules.macro_f1(right, *sizes, n, side, 0.05)
+        assert found.loss == pytest.approx(1 - np.mean(2 * right / sizes.sum(axis=0)))
         assert worst <= side * found.bound < worst + 0.03
