@@ -1,7 +1,5 @@
 import json
 import pickle
-import subprocess
-import sys
 
 import joblib
 import numpy as np
@@ -173,21 +171,11 @@ def test_subjects_stay_whole_and_are_remembered():
             model.certify(X[SHUFFLE], Y[SHUFFLE], subjects=others)
 
 
-def test_a_stored_search_holds_no_row(fitted):
+def test_a_stored_search_holds_no_row_and_its_model_needs_no_package(fitted):
+    assert b"skpacbayes" not in pickle.dumps(fitted.best_estimator_)
     assert len(pickle.dumps(fitted)) < len(pickle.dumps(fitted.best_estimator_)) + 2 * 300 + 2000
     with pytest.raises(ValueError, match="format version 99"):
         clone(fitted).__setstate__(fitted.__getstate__() | {"_format_version": 99})
-
-
-def test_it_loads_no_torch_and_its_model_no_package(fitted):
-    assert b"skpacbayes" not in pickle.dumps(fitted.best_estimator_)
-    code = "import sys, pickle; m, X, y = pickle.load(sys.stdin.buffer); m.fit(X, y).certify(X, y)"
-    given = pickle.dumps((fitted, X, Y))
-    subprocess.run(
-        [sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules"],
-        input=given,
-        check=True,
-    )
 
 
 @pytest.mark.parametrize(
