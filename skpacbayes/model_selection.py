@@ -189,14 +189,13 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
             failed = f"{len(search.errors)} of {n_fits} fits failed, which loosens the bound."
             warn(f"{failed} The first raised {search.errors[0]!r}", FitFailedWarning)
         measured = {number: search.measurement(test) for number, test in pilots.items()}
-        losses = np.array(
-            [measured[i].of(risk) if i in pilots else np.nan for i in range(len(grid))]
-        )
+        losses = np.full(len(grid), np.nan)
+        losses[list(measured)] = [one.of(risk) for one in measured.values()]
+        fingerprints = units.fingerprints(values, on_copy(model.predict, X))
         self._remember(model, X, sample)
         kept = KeptSplit(
             risk=risk,
-            is_classifier=is_classifier(self),
-            fingerprints=units.fingerprints(values, on_copy(model.predict, X)),
+            fingerprints=fingerprints,
             model=digest(model),
             held_out=draw.held_out,
             held_out_rows=draw.held_out[units.of_rows],

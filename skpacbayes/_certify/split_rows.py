@@ -61,7 +61,6 @@ class KeptSplit(NamedTuple):
     """All that a fitted search knows of its rows. Its fields are stored."""
 
     risk: Risk
-    is_classifier: bool
     model: str  # its digest
     fingerprints: tuple[str, str]  # see `Units.fingerprints`
     held_out: np.ndarray  # for each unit
@@ -140,7 +139,7 @@ class SplitRows(BoundRows):
             raise ValueError(ONLY_ITS_RISK)
         if (n_rows := count_rows(X)) != len(kept.held_out_rows):
             raise NotTrainingSetError(_OTHER_ROWS)
-        values, sample = read_sample(y, n_rows, kept.is_classifier)
+        values, sample = read_sample(y, n_rows, kept.risk.takes_classes)
         sample = joined(sample, request, X, {"y": y})
         sample = replace(sample, subjects=kept.owners) if sample.subjects is None else sample
         rows, answer = wrapped.transform(X), ask(wrapped.estimator, X, Output.PREDICTIONS)
