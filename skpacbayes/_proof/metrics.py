@@ -396,8 +396,10 @@ class Gap(Risk):
         means, n, ratio = self._means(proof.sample), proof.sample.n, bool(self.ratio)
         if proof.is_binomial and len(means) <= _MOST_PAIRED_GROUPS[side]:
             counts, sizes = proof.tallies(means)
-            inputs = {"counts": counts, "sizes": sizes, "ratio": ratio, "side": side}
-            return Limit.spending(rules.pairs_of_groups, budget, **inputs)
+            # Two limits can be tighter if a row of one group outweighs another's standard error.
+            if 4 * min(sizes) ** 2 >= max(sizes):
+                inputs = {"counts": counts, "sizes": sizes, "ratio": ratio, "side": side}
+                return Limit.spending(rules.pairs_of_groups, budget, **inputs)
         if proof.is_holdout and side == UPPER:
             # Which groups truly are highest and lowest is not random, so only their limits matter.
             high, low = budget.split(HALVES)

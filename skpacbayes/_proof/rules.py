@@ -436,7 +436,8 @@ def weighted_sum(*parts: Figures, shares: Sequence[float], n: int) -> Figures:
         math.fsum(s * p.values[i] for s, p in zip(shares, parts, strict=True)) for i in range(3)
     ]
     sums[0] += parts[0].side * 1e-14
-    return _combined(parts, [max(-1.0, min(1.0, value)) for value in sums], n, "sum of bounds")
+    least = -1.0 if any(value < 0 for part in parts for value in part.values) else 0.0
+    return _combined(parts, [max(least, min(1.0, value)) for value in sums], n, "sum of bounds")
 
 
 def _gap(high: float, low: float, ratio: bool) -> float:

@@ -1,6 +1,6 @@
 """Buehler's upper limit on a sum of increasing functions of two binomials' rates.
 
-The outcomes are ordered by Newcombe's score limit, and the exact chance of one that is no higher
+The outcomes are ordered by an approximate limit, and the exact chance of one that is no higher
 than the observed one is a p-value. Each rate is bracketed first, as Berger and Boos propose.
 """
 
@@ -37,10 +37,12 @@ class Rate(NamedTuple):
             return self.weight * self.scale(p)
 
     def score(self, hits: Any, delta: float) -> tuple[Any, Any]:
-        """Return the term's estimate for these counts, and how far Wilson's limit lies above."""
-        z, size = max(0.5, -special.ndtri(delta)), self.size + 1
-        p = (hits + 0.5) / size
-        high = (size * p + z * z / 2 + z * np.sqrt(size * p * (1 - p) + z * z / 4)) / (size + z * z)
+        """Return the term's estimate for these counts, and how far a rough limit lies above."""
+        p = (hits + 0.5) / (self.size + 1)
+        # As an angle, a rate has the same standard error everywhere. The limit must stay below 1.
+        angle = np.arccos(np.sqrt(p))
+        step = max(0.5, -special.ndtri(delta)) / (2 * math.sqrt(self.size + 1))
+        high = np.cos(np.maximum(angle - step, angle / 20)) ** 2
         return self.term(p), self.term(high) - self.term(p)
 
 

@@ -147,6 +147,18 @@ def test_a_listed_class_or_group_without_rows_may_have_any_rate():
     assert 0.3 < certify_predictions(Y, Y, risk=BalancedError(shares)).bound < 0.32
 
 
+@pytest.mark.parametrize("risk", [BalancedError(), MacroF1()])
+def test_a_perfect_models_lower_limit_is_not_below_zero(risk):
+    found = certify_predictions(Y, Y, risk=risk, labels=[0, 1, 2], two_sided=True, **EQUAL)
+    assert found.lower_bound == 0
+
+
+def test_a_tiny_group_beside_a_large_one_keeps_two_limits():
+    y, said = np.zeros(2003, int), np.r_[0, 0, 0, np.arange(2000) % 2]
+    found = certify_predictions(y, said, risk=Gap(np.arange(2003) < 3), labels=[0, 1])
+    assert found.bound == pytest.approx(binomial_limit(1000, 2000, 0.025))
+
+
 def test_shares_give_the_error_at_other_prevalences():
     shares = {0: 0.7, 1: 0.3, 2: 0}
     found = certify_predictions(Y, SAID, risk=BalancedError(shares))
