@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import rules
 from .budget import HALVES, Budget
 from .error_rates import Error
@@ -21,6 +23,10 @@ _MOST_LABELS = 100
 UNIT_MEANINGS = {None: "", "subject": " (each new subject counting once)"}
 FOR_BASELINE = "; for the baseline, "
 BASELINE = "The baseline was neither fitted, tuned nor chosen on these rows."
+_OWN_RISK = (
+    "The user's risk gives a row a loss that depends on that row alone. Neither that loss nor its "
+    "range was taken from these rows."
+)
 _WEIGHTS = (
     "A row's weight follows from how it was sampled, not from the model, and no row could have one "
     "above {:g}. The rows are independent draws by that design, not fixed counts from each stratum."
@@ -222,6 +228,8 @@ class SampleClaim(Claim):
         records = []
         for i, target in enumerate(self.targets):
             risk, candidate = target.risk, candidates[target.risk.reads]
+            if not is_known_kind(risk.kind):
+                _check_own_risk(risk, candidate.proof)
             is_plain = risk.reads is Output.PREDICTIONS and not self.baseline
             other = self.bound(target, prior) if prior and is_plain else math.inf
             is_error = is_plain and risk == Error() and self.sample.weights is None
@@ -248,11 +256,11 @@ class SampleClaim(Claim):
     def _statement(self, target: Target) -> Statement:
         sample, risk = self.sample, target.risk
         found = risk.statement(sample)
-        _check_statement(risk, found, sample)
+        own = () if is_known_kind(risk.kind) else (_OWN_RISK,)
         found = replace(
             found,
             details={**found.details, **self._labels(risk, found)},
-            assumptions=(*target.conditions, *found.assumptions),
+            assumptions=(*target.conditions, *found.assumptions, *own),
         )
         return qualified(found, self.unit, sample.max_weight, bool(self.baseline))
 
@@ -275,14 +283,33 @@ class SampleClaim(Claim):
         return risk.observed(proof) + FOR_BASELINE + risk.observed(other)
 
 
-def _check_statement(risk: Risk, found: Statement, sample: Sample) -> None:
-    """Refuse a user's risk whose certificate would contradict itself."""
-    name = type(risk).__name__
-    if risk.is_one_mean and ((mean := risk.mean(sample)).low, mean.high) != tuple(found.range):
+def _check_own_risk(risk: Risk, proof: Proof) -> None:
+    """Refuse a user's risk that contradicts itself, or that changes with the rows it is given."""
+    if not risk.is_one_mean:
+        return
+    name, n = risk.kind, len(proof.sample.truth)
+
+    def losses(rows: np.ndarray) -> tuple[tuple[float, float], np.ndarray]:
+        sample, found = proof.sample.take(rows), np.full(len(rows), np.nan)
+        mean = risk.mean(sample)
+        found[mean.rows] = HoldoutProof(sample, proof.outcomes.take(rows)).row_losses(mean)
+        return (mean.low, mean.high), found
+
+    (ends, whole), stated = losses(np.arange(n)), tuple(risk.statement(proof.sample).range)
+    if ends != stated or not 0 < ends[1] - ends[0] < math.inf:
         raise ValueError(
-            f"{name}'s Statement has the range {found.range}, and its Mean goes from {mean.low} to "
-            f"{mean.high}. Give both the same."
+            f"{name}'s Statement has the range {stated}, and its Mean {ends}. Give both the same, "
+            "from a lower to a higher finite number."
         )
-    low, high = found.range
-    if low is not None and high is not None and not 0 < high - low < math.inf:
-        raise ValueError(f"{name}'s range must go from a lower to a higher finite number.")
+    for half in filter(len, (np.arange(0, n, 2), np.arange(1, n, 2))):
+        try:
+            own_ends, own = losses(half)
+        except (IndexError, ValueError) as error:
+            raise ValueError(
+                f"{name} fails on a part of the rows. It may use nothing but what it is given."
+            ) from error
+        if own_ends != ends or not np.allclose(own, whole[half], atol=1e-6, equal_nan=True):
+            raise ValueError(
+                f"{name}'s range, or its loss for a row, depends on the other rows. A range that "
+                "is read from the sample proves nothing: fix it beforehand, and clip the loss."
+            )

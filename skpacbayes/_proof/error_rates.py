@@ -255,8 +255,15 @@ class ErrorAtPrevalence(Risk):
 
     @classmethod
     def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
-        shares = {step.get("share", step.get("low")) for step in rules.steps(arithmetic)}
-        return shares <= {None, (share := record._definition["prevalence"]), 1 - share}
+        def fits(step: Mapping[str, Any], is_upper: bool) -> bool:
+            if step["rule"] not in ("share_of_two", "ratio"):
+                is_upper ^= step["rule"] == "complement"
+                return all(fits(part, is_upper) for part in step["parts"])
+            share = step["share"] if "share" in step else step["parts"][1]["low"]
+            return bool(share == (1 - prevalence if is_upper else prevalence))
+
+        prevalence = record._definition["prevalence"]
+        return fits(arithmetic, True)
 
     @classmethod
     def scope(cls, record: Record) -> str:

@@ -161,7 +161,8 @@ class InGroup(_Wrapper):
         low, high = (found := self.statement(proof.sample)).range
         if low is None or high is None:
             raise TooFewRowsError(f"{found.name} has no rows, and no highest value to give it.")
-        return proof.limit(Mean(rows=rows, low=low, high=high), budget, side)
+        nothing = Mean(lambda truth, _: np.zeros(len(truth)), rows, low=low, high=high)
+        return proof.limit(nothing, budget, side)
 
     @property
     def is_one_mean(self) -> bool:

@@ -40,6 +40,10 @@ def _errors(proof: Proof) -> np.ndarray:
     return np.abs(proof.outcomes.predicted - proof.sample.truth)
 
 
+def _error_words(options: Mapping[str, Any]) -> list[str]:
+    return [word for word in ("squared", "relative") if options.get(word)]
+
+
 class RegressionRisk(Risk):
     takes_classes, takes_numbers = False, True
 
@@ -109,7 +113,7 @@ class MeanError(RegressionRisk):
     squared: bool = False
     relative: bool = False
     kind = "mean_error"
-    quantity, compared = "error", "mean error"
+    quantity = "error"
     is_share = False
 
     def __post_init__(self) -> None:
@@ -121,7 +125,7 @@ class MeanError(RegressionRisk):
         return float(self.cap) * (float(self.cap) if self.squared else 1)
 
     def statement(self, sample: Sample) -> Statement:
-        words = ["squared"] * bool(self.squared) + ["relative"] * bool(self.relative)
+        words = _error_words(vars(self))
         cap = f"{self.cap:g}" + "·|y|" * bool(self.relative)
         details = {"cap": float(self.cap), "squared": bool(self.squared)}
         return Statement(
@@ -148,9 +152,13 @@ class MeanError(RegressionRisk):
         return cls(definition["cap"], definition["squared"], definition.get("relative", False))
 
     @classmethod
+    def compared_in(cls, record: Record) -> str:
+        return " ".join(["mean", *_error_words(record._definition), "error"])
+
+    @classmethod
     def conclusion(cls, record: Record, printed: Printed) -> str:
-        root = f"the root of that mean squared error{cls.scope(record)} is {printed.root}"
-        return root if record._definition["squared"] else ""
+        root = f"the root of the capped {cls.compared_in(record)}{cls.scope(record)}"
+        return f"{root} is {printed.root}" if record._definition["squared"] else ""
 
     @classmethod
     def units(cls, record: Record) -> Hashable:

@@ -12,7 +12,7 @@ import numpy as np
 from . import rules
 from .budget import HALVES, Budget
 from .proofs import PairedProof, Proof
-from .record import Label, Record
+from .record import Label, Record, uses_rule
 from .rules import LOWER, UPPER, Limit
 from .sample import Mean, Sample, total
 
@@ -220,10 +220,12 @@ class Risk:
         if cls.limit is not Risk.limit or None in stated:
             return True
         steps = [step for step in rules.steps(arithmetic) if step["rule"] == "rescaled"]
-        ranges = {(step["low"], step["high"]) for step in steps} or {(0, 1)}
-        if "baseline" in record._definition and ranges != {stated}:  # the two were not paired
-            ranges = {(low - high, high - low) for low, high in ranges}
-        return bool(np.allclose(list(ranges), stated, rtol=1e-9, atol=0))
+        ranges = np.array([(step["low"], step["high"]) for step in steps] or [(0, 1)])
+        if "baseline" in record._definition:
+            # Two separate limits have the risk's own range, and a paired one the difference's.
+            is_paired = steps and not uses_rule(arithmetic, ["difference"])
+            ranges = ranges if is_paired else ranges - ranges[:, ::-1]
+        return bool(np.allclose(ranges, stated, rtol=1e-9, atol=0))
 
     @classmethod
     def mean_limit(cls, record: Record) -> float:
@@ -241,6 +243,11 @@ class Risk:
         group = record._definition.get("group")
         of_label = "" if record.label is None else f" for {record.label!r}"
         return of_label + ("" if group is None else f" in the group {group!r}")
+
+    @classmethod
+    def compared_in(cls, record: Record) -> str:
+        """Name what a comparison with a baseline is about."""
+        return cls.compared or record.risk
 
     @classmethod
     def headline(cls, record: Record, printed: Printed) -> str:

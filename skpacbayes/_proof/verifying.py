@@ -62,6 +62,8 @@ def _faults(record: Record, upper: Arithmetic) -> Iterator[str]:
     yield from _figure_faults(record, *found)
     if record.definition is None:
         return
+    if len(found) == 2 and not _are_of_one_sample(record, *found):
+        yield "two limits are not about the same rows"
     if not all(risk_class(record).fits_arithmetic(record, limit) for limit in limits):
         yield "definition is not that of the risk which its arithmetic bounds"
     yield from _statement_faults(record)
@@ -125,6 +127,14 @@ def _figure_faults(record: Record, found: Figures, lower: Figures | None = None)
     for name, value in figures.items():
         if not _agree(value, stated := getattr(record, name)):
             yield f"{name} is {stated!r}, but the figures on record give {value!r}"
+
+
+def _are_of_one_sample(record: Record, upper: Figures, lower: Figures) -> bool:
+    is_plain = risk_class(record).is_linear and "baseline" not in record._definition
+    if is_plain and upper.n != lower.n:
+        return False
+    # A class or a group without rows counts as the worst case of each side.
+    return lower.loss <= upper.loss + 1e-9 * max(1, abs(upper.bound))
 
 
 def _is_as_observed(record: Record) -> bool:

@@ -6,6 +6,7 @@ A certificate without a `definition` comes from an earlier release, and prints a
 from __future__ import annotations
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -225,7 +226,8 @@ def headline(certificate: Record) -> str:
 def claim(certificate: Record) -> str:
     """State the claim exactly, as a clause."""
     least = lower(certificate) and f"at least {lower(certificate)} and "
-    return f"{certificate.meaning} is {least}at most {limit(certificate, certificate.bound)}"
+    meaning = re.sub(r", (\(each [^)]*\))$", r" \1,", certificate.meaning)  # close its aside last
+    return f"{meaning} is {least}at most {limit(certificate, certificate.bound)}"
 
 
 def conclusion(certificate: Record) -> str:
@@ -233,7 +235,7 @@ def conclusion(certificate: Record) -> str:
     risk, printed = risk_class(certificate), _printed(certificate)
     if not _is_plain_comparison(certificate):
         return risk.conclusion(certificate, printed)
-    compared = f"in {risk.compared or certificate.risk}{risk.scope(certificate)}, the model is"
+    compared = f"in {risk.compared_in(certificate)}{risk.scope(certificate)}, the model is"
     least = certificate.lower_bound
     other_side = "" if least is None else _difference(certificate, -least)
     if certificate.bound < 0:
@@ -281,7 +283,8 @@ def parts(certificate: Record) -> list[tuple[str, float, str]]:
 
 
 def _advice(certificate: Record) -> str:
-    if caution := risk_class(certificate).caution:
+    # A caution is about an upper limit that stands alone.
+    if (caution := risk_class(certificate).caution) and certificate.lower_bound is None:
         return caution
     majority = certificate.majority_error
     # Where every row has one class, as in a log of passes, there is nothing to guess.

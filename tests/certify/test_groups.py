@@ -154,3 +154,8 @@ def test_many_classes_give_a_record_and_messages_of_bounded_size():
     assert size(300) < 1.1 * size(3)
     with pytest.raises(ValueError, match=r"19\] and 880 more\.$"):
         certify_predictions(np.arange(900), np.arange(900), risk=PredictionError(-1))
+
+
+def test_an_auc_on_columns_of_scores_has_no_floor_in_a_group_without_rows():
+    risk, scores = ByGroup("roc_auc", SITES, categories=list("abcd")), np.c_[-SCORES, SCORES]
+    assert certify_predictions(Y, y_score=scores, risk=risk)["group_auc_loss[1][d]"].at_least == 0

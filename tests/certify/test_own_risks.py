@@ -141,3 +141,22 @@ def test_a_loss_that_breaks_its_own_statement_is_refused(mean, message):
     broken = type("Broken", (Bias,), {"mean": lambda self, sample: mean})
     with pytest.raises(ValueError, match=message):
         certify_predictions(*draw(50), risk=broken())
+
+
+def test_a_range_or_a_loss_that_is_read_from_the_sample_is_refused():
+    class ScaledByTheBatch(Overestimate):
+        def mean(self, sample):
+            return risks.Mean(lambda y, said: abs(said - y) / abs(said - y).max())
+
+    class RangeOfTheSample(Bias):
+        def statement(self, sample):
+            return risks.Statement("share", "the mean of y", range=(-9, sample.truth.max()))
+
+        def mean(self, sample):
+            high = sample.truth.max()
+            return risks.Mean(lambda y, _: (y + 9) / (high + 9), low=-9, high=high)
+
+    for risk in (ScaledByTheBatch(), RangeOfTheSample()):
+        with pytest.raises(ValueError, match="depends on the other rows"):
+            certify_predictions(*draw(50), risk=risk)
+    assert "range was taken" in certify_predictions(*draw(50), risk=Bias()).assumptions[-1]

@@ -244,3 +244,29 @@ def test_a_label_that_is_only_predicted_leaves_a_certificate_verifiable():
         joint = certify_predictions(Y, said, y_score=SAID / 2, risk=risks)
     joint.verify()
     assert joint["brier"].definition["range"] == (0, 1)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.1, 1.1), (0.3, 10), (-0.7, 0.7)])
+def test_a_rounded_range_of_differences_verifies(low, high):
+    found = certify_predictions(Y, SAID, risk=Cost([[low, high], [high, low]]), baseline=RIVAL)
+    found.verify()
+    assert found.definition["range"] == pytest.approx((low - high, high - low))
+
+
+def test_the_other_classs_prevalence_or_another_lower_limit_does_not_verify():
+    for options in ({}, {"subjects": np.arange(400) // 2}):
+        found = certify_predictions(
+            Y, SAID, risk=PredictionError(1, 0.75), two_sided=True, **options
+        )
+        found.verify()
+        stored = found.to_dict()
+        stored["definition"]["prevalence"] = 0.25
+        words = {name: stored[name].replace("0.75", "0.25") for name in ("risk", "meaning")}
+        with pytest.raises(ValueError, match="definition"):
+            Certificate.from_dict(stored | words).verify()
+    good, bad = (
+        certify_predictions(Y, said, two_sided=True).to_dict() for said in (SAID, 1 - SAID)
+    )
+    lower = {name: bad[name] for name in ("lower_bound", "lower_arithmetic")}
+    with pytest.raises(ValueError, match="same rows"):
+        Certificate.from_dict(good | lower).verify()
