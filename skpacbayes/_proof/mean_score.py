@@ -80,4 +80,6 @@ class MeanScore(RegressionRisk):
         if not record._definition.get("baseline"):
             return super().conclusion(record, printed)
         gain = f"the mean score's gain over the baseline{cls.scope(record)} is {printed.metric}"
+        if (record.lower_bound or 0) > 0:
+            return f"{gain}. This proves the system worse"
         return gain if record.bound < 0 else f"{gain}. This does not prove the system better"

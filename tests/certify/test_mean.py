@@ -48,6 +48,8 @@ def test_the_words_are_about_a_score():
     assert found.observed == f"a mean score of {GRADES.mean():.4g}, on 600 rows"
     assert "gain over the baseline >= 0." in str(certify_mean(GRADES, baseline=OLD, **SCALE))
     assert "does not prove" in " ".join(str(certify_mean(OLD, baseline=GRADES, **SCALE)).split())
+    worse = certify_mean(OLD, baseline=GRADES, two_sided=True, **SCALE)
+    assert "proves the system worse" in " ".join(str(worse).split())
 
 
 def test_each_group_gets_a_certificate():
