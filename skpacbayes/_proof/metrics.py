@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from .risk import Output, Printed, Risk, Statement, all_recordable, recordable
 from .rules import UPPER, Limit
 from .sample import Mean, Sample, some_of
 
-_MOST_NAMED, _MOST_OBSERVED = 20, 6  # classes or groups, in a certificate's words
+_MOST_NAMED = 20  # classes or groups, in a certificate's words
 # The most groups for which their pairs are tested. For a lower limit, more pairs would cost more δ.
 _MOST_PAIRED_GROUPS = {UPPER: 100, -UPPER: 3}
 _RATES = {
@@ -85,7 +85,7 @@ class BalancedError(Risk):
             meaning = "the mean of the model's errors on new rows of each class in "
             meaning += some_of(labels, _MOST_NAMED)
             return Statement("balanced_error", meaning, "balanced accuracy", details=details)
-        mix = _few([f"{shares[one]:.4g} of class {one!r}" for one in labels], _MOST_NAMED, ", ")
+        mix = _few(labels, lambda one: f"{shares[one]:.4g} of class {one!r}", _MOST_NAMED, ", ")
         meaning = f"the model's error on new rows with the shares {mix}"
         details["shares"] = tuple(shares.values())
         return Statement("balanced_error", meaning, "accuracy", details=details)
@@ -115,7 +115,7 @@ class BalancedError(Risk):
     def observed(self, proof: Proof) -> str:
         shares = self._shares(proof.sample)
         labels = [label for label in proof.sample.listed if label in shares]
-        return _few([f"in class {one!r}, {ClassError(one).observed(proof)}" for one in labels])
+        return _few(labels, lambda one: f"in class {one!r}, {ClassError(one).observed(proof)}")
 
     @classmethod
     def from_record(cls, record: Record) -> Risk | None:
@@ -230,13 +230,20 @@ class MacroF1(Risk):
         return Limit.joining(rules.weighted_sum, budget, parts, shares=shares, n=n)
 
     def observed(self, proof: Proof) -> str:
-        labels = self._labels(proof.sample)
-        seen = [f"for class {one!r}, {F1(one).observed(proof)}" for one in labels[:_MOST_OBSERVED]]
-        return _few(seen + [""] * (len(labels) - len(seen)))
+        def score(label: Any) -> str:
+            jaccard = 1 - proof.measure(F1(label).mean(proof.sample))
+            return f"an F1 of {2 * jaccard / (1 + jaccard):.1%} for {label!r}"
+
+        return _few(self._labels(proof.sample), score)
 
     @classmethod
     def from_record(cls, record: Record) -> Risk | None:
         return cls() if record._definition["classes"] else None
+
+    @classmethod
+    def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
+        classes = record._definition["classes"]
+        return not classes or _all_as_long(arithmetic, ("right", "shares"), len(classes))
 
 
 @dataclass(frozen=True)
@@ -416,12 +423,15 @@ class Gap(Risk):
         return Limit.joining(rules.largest_gap, budget, parts, n=n, ratio=ratio)
 
     def observed(self, proof: Proof) -> str:
-        sample, seen = proof.sample, []
-        for name, mean in zip(sample.groups[self].names, self._means(sample), strict=True):
-            n = len(sample.terms(proof.row_counts(mean), mean.rows))
-            rate = f"{proof.measure(mean):.1%} of {n:,} {sample.unit or 'row'}s" if n else "no rows"
-            seen.append(f"{rate} in {name!r}")
-        return _few(seen)
+        sample = proof.sample
+        means = dict(zip(sample.groups[self].names, self._means(sample), strict=True))
+
+        def rate(name: str) -> str:
+            if not (n := len(sample.terms(proof.row_counts(means[name]), means[name].rows))):
+                return f"no rows in {name!r}"
+            return f"{proof.measure(means[name]):.1%} of {n:,} {sample.unit or 'row'}s in {name!r}"
+
+        return _few(list(means), rate)
 
     @classmethod
     def from_record(cls, record: Record) -> Risk | None:
@@ -434,7 +444,16 @@ class Gap(Risk):
 
     @classmethod
     def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
-        return _all_given(arithmetic, "ratio", record._definition.get("ratio", False))
+        n, ratio = len(record._definition["groups"]), record._definition.get("ratio", False)
+        gaps = (step for step in rules.steps(arithmetic) if step["rule"] == "largest_gap")
+        has_all = all(len(step["parts"]) == 2 * n for step in gaps)
+        has_all &= _all_as_long(arithmetic, ("sizes",), n)
+        return has_all and _all_given(arithmetic, "ratio", ratio)
+
+    @classmethod
+    def compared_in(cls, record: Record) -> str:
+        found = super().compared_in(record)
+        return found.replace("gap", "relative gap", 1) if record._definition.get("ratio") else found
 
     @classmethod
     def conclusion(cls, record: Record, printed: Printed) -> str:
@@ -454,6 +473,11 @@ def _all_given(arithmetic: Mapping[str, Any], name: str, value: Any) -> bool:
     return all(step[name] == value for step in rules.steps(arithmetic) if name in step)
 
 
-def _few(items: list[str], most: int = _MOST_OBSERVED, between: str = "; ") -> str:
+def _all_as_long(arithmetic: Mapping[str, Any], names: Sequence[str], n: int) -> bool:
+    steps = rules.steps(arithmetic)
+    return all(len(step[name]) == n for step in steps for name in names if name in step)
+
+
+def _few(items: list[Any], word: Callable[[Any], str], most: int = 6, between: str = "; ") -> str:
     more = f"{between}and {len(items) - most:,} more" if len(items) > most else ""
-    return between.join(items[:most]) + more
+    return between.join(map(word, items[:most])) + more

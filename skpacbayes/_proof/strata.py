@@ -97,8 +97,8 @@ def _summed_rates(hits: np.ndarray, sizes: np.ndarray, delta: float) -> tuple[np
     weights = sizes * n_seen / sizes.sum()
     if np.abs(weights - seen).sum() <= _MOST_UNEVENNESS * math.sqrt(n_seen):
         return weights, n_seen * _pooled_limit(hits.sum(), sizes.sum(), delta)
-    classes = hits[seen].tolist(), sizes[seen].tolist(), [1 / n_seen] * n_seen
-    return seen, n_seen * weighted_error_limit(*classes, delta)
+    mean = weighted_error_limit([*hits[seen]], [*sizes[seen]], [1 / n_seen] * n_seen, delta)
+    return seen, n_seen * mean
 
 
 def macro_f1_limit(
@@ -112,7 +112,7 @@ def macro_f1_limit(
     ends, sums = [], []
     for size in np.array(sizes):
         hits = size - right if of_loss else np.array(right)
-        level = delta * _CLASS_BRACKETS_SHARE / (4 * max(1, np.count_nonzero(size)))
+        level = delta * _CLASS_BRACKETS_SHARE / (4 * max(1, (size > 0).sum()))
         ends.append(np.array([interval(k, n, level) for k, n in zip(hits, size, strict=True)]).T)
         sums.append(_summed_rates(hits, size, delta * (1 - _CLASS_BRACKETS_SHARE) / 2))
     weights, totals = zip(*sums, strict=True)
