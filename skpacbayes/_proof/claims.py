@@ -17,7 +17,7 @@ from .proofs import HoldoutProof, Proof
 from .record import IID_ASSUMPTIONS, Record, is_randomised
 from .risk import Output, Risk, Statement, TooFewRowsError, all_recordable, is_known_kind
 from .rules import LOWER, UPPER, Limit
-from .sample import Outcomes, Sample
+from .sample import Outcomes, Sample, some_of
 
 _MOST_LABELS = 100
 UNIT_MEANINGS = {None: "", "subject": " (each new subject counting once)"}
@@ -269,9 +269,9 @@ class SampleClaim(Claim):
         sample = self.sample
         labels = (sample.classes or []) if sample.found_classes else sample.listed
         # Free answers are rows' targets, and each class's own copy would grow quadratically.
-        if sample.found_classes and risk.takes_numbers:
-            return {}
-        if len(labels) > _MOST_LABELS and (sample.found_classes or "label" in found.fields):
+        are_answers = sample.found_classes and (risk.takes_numbers or len(labels) > _MOST_LABELS)
+        are_copies = "label" in found.fields and len(labels) > _MOST_LABELS
+        if (are_answers or are_copies) and is_known_kind(risk.kind):  # a user's needs their order
             return {}
         plain = all_recordable(labels)
         return {"labels": plain, "found_labels": sample.found_classes} if plain else {}
@@ -285,9 +285,15 @@ class SampleClaim(Claim):
 
 def _check_own_risk(risk: Risk, proof: Proof) -> None:
     """Refuse a user's risk that contradicts itself, or that changes with the rows it is given."""
+    name, n, classes = risk.kind, len(proof.sample.truth), proof.sample.classes or []
+    if len(classes) > proof.sample.n_listed or (proof.sample.found_classes and classes != [0, 1]):
+        raise ValueError(
+            f"{name} is given each label as its position among the classes, so these rows must not "
+            f"decide those positions: {some_of(classes)}. List all the classes in their order, as "
+            "labels= in certify_predictions, or as the model's classes_."
+        )
     if not risk.is_one_mean:
         return
-    name, n = risk.kind, len(proof.sample.truth)
 
     def losses(rows: np.ndarray) -> tuple[tuple[float, float], np.ndarray]:
         sample, found = proof.sample.take(rows), np.full(len(rows), np.nan)

@@ -178,10 +178,12 @@ class PredictionError(LabelRisk):
     def members(self, sample: Sample) -> Sequence[Risk]:
         if self.prevalence is not None:
             return [ErrorAtPrevalence(self.label, float(self.prevalence))]
+        if self.label is not None:
+            return [self]
         # The proof conditions on the predictions, so each predicted label must have its share.
-        every = (sample.classes or []) if sample.found_classes else sample.listed
-        labels = every if self.label is None else [self.label]
-        return [replace(self, label=label) for label in labels]
+        labels = (sample.classes or []) if sample.found_classes else sample.listed
+        is_found = sample.found_classes and type(self) is PredictionError
+        return [replace(FoundPredictionError() if is_found else self, label=one) for one in labels]
 
     def conditions(self, sample: Sample) -> tuple[str, ...]:
         if self.prevalence is not None and sample.n_listed > 2:
@@ -202,13 +204,17 @@ class PredictionError(LabelRisk):
         return Mean(among=lambda _, predicted: predicted == position)
 
     def difference(self, own: Proof, other: Proof, budget: Budget) -> Limit:
-        is_precision = type(self).mean is PredictionError.mean  # a subclass may count otherwise
-        if is_precision and own.is_binomial and other.is_binomial:
+        # A subclass may count other rows, or have a share of δ that the pairing does not cover.
+        if type(self) is PredictionError and own.is_binomial and other.is_binomial:
             return ratio_difference(own, other, self.label, "precision", budget)
         return super().difference(own, other, budget)
 
     def counted_rows(self, record: Record) -> tuple[str, str]:
         return "y_pred", repr(self.label)
+
+
+class FoundPredictionError(PredictionError):
+    """One of those of all the labels found, whose share of δ holds only given the predictions."""
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,9 @@ class Risk:
     """The base class of all risks. Subclass it to certify the mean of any bounded loss.
 
     Write `statement` and `mean`. The risk then works with every model, with subjects, weights and
-    baselines, in the plots, and in ``Monitor(certificate, risk=...)``.
+    baselines, in the plots, and in ``Monitor(certificate, risk=...)``. A label reaches it as its
+    position in the model's ``classes_``, or in ``labels``, which plain predictions need unless they
+    are 0 and 1.
 
     Attributes
     ----------

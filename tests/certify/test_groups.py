@@ -159,3 +159,12 @@ def test_many_classes_give_a_record_and_messages_of_bounded_size():
 def test_an_auc_on_columns_of_scores_has_no_floor_in_a_group_without_rows():
     risk, scores = ByGroup("roc_auc", SITES, categories=list("abcd")), np.c_[-SCORES, SCORES]
     assert certify_predictions(Y, y_score=scores, risk=risk)["group_auc_loss[1][d]"].at_least == 0
+
+
+def test_the_precisions_of_labels_that_were_found_are_not_paired():
+    def rule(**options):
+        joint = certify_predictions(Y, SAID, risk="prediction_error", baseline=RIVAL, **options)
+        joint.verify()
+        return joint["prediction_error[1]"].arithmetic["rule"]
+
+    assert (rule(), rule(labels=[0, 1])) == ("difference", "paired_rows")

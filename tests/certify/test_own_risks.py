@@ -160,3 +160,22 @@ def test_a_range_or_a_loss_that_is_read_from_the_sample_is_refused():
         with pytest.raises(ValueError, match="depends on the other rows"):
             certify_predictions(*draw(50), risk=risk)
     assert "range was taken" in certify_predictions(*draw(50), risk=Bias()).assumptions[-1]
+
+
+def test_positions_come_from_a_list_and_not_from_the_rows():
+    class TooLow(risks.Risk):
+        takes_numbers = True
+
+        def statement(self, sample):
+            return risks.Statement("too_low", "the share of new rows that are graded too low")
+
+        def mean(self, sample):
+            return risks.Mean(lambda truth, predicted: predicted < truth)
+
+    grades = ["poor", "fair", "good"]
+    y, said = np.tile(grades[1:], 200), np.tile(["poor", "good"], 200)
+    with pytest.raises(ValueError, match="labels="):
+        certify_predictions(y, said, risk=TooLow())
+    certificate = certify_predictions(y, said, risk=TooLow(), labels=grades)
+    assert certificate.empirical_risk == 0.5
+    assert not Monitor(certificate, risk=TooLow()).update(y, ["good"] * 400).alarm
