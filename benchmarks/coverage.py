@@ -62,7 +62,18 @@ MODELS = {
     "CNN with batch norm, one draw": partial(cnn, prior="random", keep="draw", lambda_grid=[0.01]),
     "defaults": lambda seed: PACBayesMLPClassifier(random_state=seed),
     "learned prior": small,
-    "random prior": partial(small, prior="random", pretrain_epochs=5, max_epochs=10),
+    "random prior": partial(
+        small, prior="random", preprocessor=None, pretrain_epochs=5, max_epochs=10
+    ),
+    "random prior, encoded": lambda seed: make_pipeline(
+        StandardScaler(), MODELS["random prior"](seed, preprocessor="auto")
+    ),
+    "kept posterior": partial(small, keep="posterior"),
+    "kept posterior, one seed": lambda seed: small(0, keep="posterior"),
+    "kept posterior, wide prior": partial(small, lambda_grid=0.1, learning_rate=0.3, max_epochs=10),
+    "search over posteriors": lambda seed: GridSearchCV(
+        small(seed), {"lambda_grid": [0.001, 0.1]}, scoring=bound_scorer, cv=NoSplit()
+    ),
     "scaled Pipeline": lambda seed: make_pipeline(
         StandardScaler(), small(seed, class_weight="balanced")
     ),
@@ -153,6 +164,12 @@ SETTINGS = {
     "vote-learned": setting("vote, learned prior", "smooth", 100),
     "vote-random": setting("vote, random prior", "smooth", 100),
     "defaults-200": setting("defaults", "smooth", 200),
+    "random-encoded": setting("random prior, encoded", "smooth", 100),
+    "posterior-100": setting("kept posterior", "smooth", 100),
+    "posterior-1000": setting("kept posterior, one seed", "smooth", 1000),
+    "posterior-noise": setting("kept posterior, wide prior", "noise", 100),
+    "posterior-subjects": setting("kept posterior", "subjects", 60),
+    "posterior-search": setting("search over posteriors", "smooth", 100),
     "frozen": setting("frozen prior", "smooth", 100),
     "frozen-weak": setting("weak frozen prior", "smooth", 100),
     "frozen-tuned": setting("fine-tuned frozen prior", "smooth", 100),

@@ -46,6 +46,13 @@ def array_rows(n_rows, n_columns, params):
     return compare(*calls, max(1, 100 // n_rows))
 
 
+def exported_rows(n_rows, n_columns, params):
+    clf, X, y = fitted(n_columns, **params)
+    rows = np.random.default_rng(1).standard_normal((n_rows, n_columns))
+    models = clf.derandomize(X, y)[0], with_same_layers(clf, X, y)
+    return compare(*(partial(model.predict, rows) for model in models), 1)
+
+
 def string_sample(n_rows, n_columns, rng):
     """Columns of 2 to 20 words. The label is a noisy sum of their effects and one interaction."""
     codes = [rng.integers(size, size=n_rows) for size in rng.integers(2, 21, n_columns)]
@@ -65,13 +72,20 @@ def strings(n_rows, n_columns):
     return figures | {"peer_seconds": timed(boosting.fit, X, y)[1]}
 
 
-WORK = {"frame": frame_row, "array": array_rows, "strings": partial(in_new_process, strings)}
+WORK = {
+    "frame": frame_row,
+    "array": array_rows,
+    "export": exported_rows,
+    "strings": partial(in_new_process, strings),
+}
 _BATCH = {"work": "array", "n_rows": 100_000, "n_columns": 50}
 ROWS = {
     **{f"frame-{n}": {"work": "frame", "n_columns": n} for n in (20, 2000)},
     "row": {"work": "array", "n_rows": 1, "n_columns": 20, "params": {}},
     "batch": _BATCH | {"params": {}},
     "batch-random": _BATCH | {"params": {"prior": "random", "hidden_layer_sizes": [100]}},
+    "export": _BATCH | {"work": "export", "params": {}},
+    "export-shallow": _BATCH | {"work": "export", "params": {"hidden_layer_sizes": [100]}},
     "strings": {"work": "strings", "n_rows": 200_000, "n_columns": 30},
 }
 

@@ -83,6 +83,8 @@ SPEEDS = {
     "row": ("one row of an array", "`MLPClassifier.predict`"),
     "batch": ("100,000 × 50 array, the defaults", "`MLPClassifier.predict`"),
     "batch-random": ("100,000 × 50 array, a random prior", "`MLPClassifier.predict`"),
+    "export": ("100,000 × 50 array, the defaults' export", "`MLPClassifier.predict`"),
+    "export-shallow": ("the same, with one hidden layer of 100", "`MLPClassifier.predict`"),
     "strings": (
         "`fit` and `certify`, 200,000 × 30 strings",
         "`HistGradientBoostingClassifier.fit`",

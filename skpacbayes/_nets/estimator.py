@@ -261,9 +261,8 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
 
     def _encodes_any_table(self) -> bool:
         """Say whether the library's own encoder takes the strings and missing values in X."""
-        return self.preprocessor == "learned" or (
-            self.preprocessor == "auto" and self.prior == "learned"
-        )
+        is_own_prior = isinstance(self.prior, str)
+        return self.preprocessor == "learned" or (self.preprocessor == "auto" and is_own_prior)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

@@ -156,7 +156,7 @@ def fit_model(learner: Learner, table: Table, y: np.ndarray, subjects: np.ndarra
     some, _ = shuffle.split(n_aside)
     owners = None if subjects is None else subjects[some]
     encoder, encoding_assumptions, learns = fit_encoder(
-        settings, table.take(some), y[some], owners, on_prior_rows=learner.is_encoded
+        settings, table.take(some), y[some], owners, encodes_by_default=learner.is_encoded
     )
     encoder = learner.adapted(encoder, table.take(some))
     learns |= learner.fit_targets(learner.labels[some])

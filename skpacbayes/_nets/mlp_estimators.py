@@ -11,16 +11,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.neural_network import MLPClassifier
-from sklearn.utils import Bunch
+from sklearn.utils import Bunch, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._certify.evidence import Evidence
 from .._certify.request import Request
 from .._certify.wrapped_model import ScoringModel, WrappedModel
+from .._data.settings import draw_seed
 from .._data.sklearn_private import HasMethods, Interval, StrOptions
 from .._data.table import Table
 from .estimator import CertifiedClassifier, CertifiedEstimator
 from .export.derandomizing import fix_mlp
+from .export.drawing import draw_models
 from .fitted.bound_rows import table_of
 from .mlp.fitting import MLPLearner
 from .mlp.model import FittedMLP
@@ -78,6 +80,28 @@ class MLPEstimator(CertifiedEstimator):
             )
         return summarise(posterior, self._model.predictor, is_kept=self._model.uses_posterior)
 
+    def sample_models(
+        self, n_models: int = 1, random_state: int | np.random.RandomState | None = None
+    ) -> list[Any]:
+        """Draw whole networks from the distribution that `predict` draws from.
+
+        No certificate covers any one of them. For a fixed network with a bound, use `derandomize`.
+
+        Parameters
+        ----------
+        n_models : int, default=1
+        random_state : int, RandomState or None, default=None
+            None gives new draws in each call.
+
+        Returns
+        -------
+        list of MLPClassifier, MLPRegressor or Pipeline
+            Each takes the same X as this estimator, and needs neither torch nor this package.
+        """
+        check_is_fitted(self)
+        check_scalar(n_models, "n_models", Integral, min_val=1)
+        return draw_models(self, n_models, draw_seed(random_state))
+
     def _derandomize(
         self, wrapped: WrappedModel, X: Any, y: Any, request: Request
     ) -> tuple[Any, Any]:
@@ -107,17 +131,18 @@ class PACBayesMLPClassifier(CertifiedClassifier, MLPEstimator):
     prior : {"learned", "random"}, FrozenEstimator or GaussianPrior, default="learned"
         "learned" centres the prior on a network trained on some of the rows, the *prior rows*; the
         rest, the *bound rows*, give the certificate. "random" centres it on the initial weights,
-        and makes every row a bound row. A frozen ``MLPClassifier`` or a `GaussianPrior` must have
-        been built without the rows that are passed to `fit`.
+        and needs no prior rows but those of the preprocessor. A frozen ``MLPClassifier`` or a
+        `GaussianPrior` must have been built without the rows that are passed to `fit`.
     prior_fraction : float or "auto", default="auto"
         The share of prior rows. "auto" grows with the number of rows, from 0.5 to 0.75. A
         frozen network has none, unless a number is given: it is then fine-tuned on those rows.
         1.0 trains on all rows, which leaves a fresh sample or `PACBayesCV` to certify it.
     preprocessor : {"auto", "learned"}, transformer or None, default="auto"
         "learned" scales numbers, encodes strings and categories, and handles missing values. None
-        passes finite numbers through. "auto" is "learned" if the prior is, and otherwise None.
-        Whatever learns is fitted on the prior rows; if there are none, a few rows are set aside
-        for it. A vectoriser may be given a list of documents as X.
+        passes finite numbers through. "auto" is "learned", but None for a supplied prior, and for a
+        random prior on more than 128 columns that are all numeric, such as pixels. Whatever learns
+        is fitted on the prior rows; if there are none, a few rows are set aside for it. A
+        vectoriser may be given a list of documents as X.
     keep : {"auto", "best", "posterior", "prior"}, default="auto"
         What `predict` draws from. "best" weighs the posterior against a trained prior, and δ pays
         for that; the other two have all of δ. "auto" is "posterior" if `lambda_grid`, `covariance`,
@@ -300,8 +325,8 @@ class PACBayesMLPRegressor(RegressorMixin, MLPEstimator):
         1.0 trains on all rows, which leaves a fresh sample or `PACBayesCV` to certify it.
     preprocessor : {"auto", "learned"}, transformer or None, default="auto"
         "learned" scales numbers, encodes strings and categories, and handles missing values. None
-        passes finite numbers through. "auto" is "learned" if the prior is, and otherwise None.
-        Whatever learns is fitted on the prior rows.
+        passes finite numbers through. "auto" is "learned", but None for a random prior on more than
+        128 columns that are all numeric. Whatever learns is fitted on the prior rows.
     keep : {"auto", "best", "posterior", "prior"}, default="auto"
         What `predict` draws from. "best" weighs the posterior against a trained prior, and δ pays
         for that; the other two have all of δ. "auto" is "posterior" if `lambda_grid`, `covariance`,

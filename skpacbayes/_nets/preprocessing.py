@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._checks.steps import StepAudit, acts_row_by_row
-from .._data.table import Table, on_copy
+from .._data.table import Table, holds_numbers, on_copy
 from .fitted.encoding import DenseEncoder, Encoder, PlainEncoder, SparseEncoder
 from .settings import Settings
 
@@ -27,6 +27,8 @@ _SHORT_TAIL = math.e**2
 _STRETCH = 8
 # Variances of a combination of scaled columns: that of rounding, and what the shrinking can swamp.
 _EXACT_VARIANCE, _HIDDEN_VARIANCE = 1e-9, 3e-3
+# Wider numeric rows tend to share one scale already, and a random prior then sees none of them.
+_WIDEST_TABLE = 128
 _COLLINEARITY_ROWS, _MOST_COLLINEAR = 2000, 100
 
 
@@ -65,17 +67,26 @@ def fit_encoder(
     y: np.ndarray,
     subjects: np.ndarray | None,
     *,
-    on_prior_rows: bool,
+    encodes_by_default: bool,
 ) -> Encoding:
     """Fit the encoding on the prior rows, or else on a few that are set aside if it learns."""
     if settings.preprocessor is None:
         return Encoding(PlainEncoder(None, _NEEDS_AUTO))
     if not settings.scales_inputs:
         return _fit_transformer(settings, table, y)
-    if settings.preprocessor == "auto" and not on_prior_rows:
+    if settings.preprocessor == "auto" and not encodes_by_default:
         return Encoding(PlainEncoder(None, _NEEDS_LEARNED))
     encoder = SparseEncoder.fit(table) if table.is_sparse else DenseEncoder.fit(table, subjects)
     return Encoding(encoder, learns=True)
+
+
+def needs_encoding(table: Table) -> bool:
+    """Say, from its shape and types alone, whether X is a table rather than pixels or the like."""
+    if table.n_columns <= _WIDEST_TABLE:
+        return True
+    return not (
+        all(holds_numbers(list(table.data.dtypes))) if table.is_frame else table.is_numeric_array
+    )
 
 
 def straighten(encoder: Encoder, table: Table) -> tuple[Encoder, np.ndarray | None]:

@@ -21,7 +21,11 @@ def candidates(clf, X, y):
 def test_a_random_prior_gives_a_bare_network_under_the_disintegrated_bound(n_classes):
     X, y = blobs(500, n_classes)
     clf = quick(
-        prior="random", lambda_grid=[0.1, 0.3], hidden_layer_sizes=(8, 6), max_epochs=30
+        prior="random",
+        preprocessor=None,
+        lambda_grid=[0.1, 0.3],
+        hidden_layer_sizes=(8, 6),
+        max_epochs=30,
     ).fit(X, y)
     model, certificate = clf.derandomize(X, y)
     assert type(model) is MLPClassifier

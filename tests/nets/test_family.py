@@ -25,7 +25,7 @@ def test_a_list_of_lambdas_is_paid_for_by_each_layer(grid):
 
 def test_a_geometric_grid_is_paid_for_by_each_layer():
     X, y = blobs()
-    clf = quick(prior="random", lambda_grid=GeometricGrid(b=3, c=0.5)).fit(X, y)
+    clf = quick(prior="random", preprocessor=None, lambda_grid=GeometricGrid(b=3, c=0.5)).fit(X, y)
     j = 3 * np.log(0.5 / np.array(lambdas(clf)))
     np.testing.assert_allclose(j, np.maximum(1, j.round()))
     found = clf.certify(X, y)

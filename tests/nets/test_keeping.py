@@ -6,11 +6,16 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import torch
 from matplotlib import pyplot
 from scipy import sparse, stats
 from sklearn.base import clone
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -30,7 +35,7 @@ from skpacbayes._proof.markov import RANDOM_DRAW
 from skpacbayes.plots import PosteriorDisplay, TrainingCurveDisplay
 from skpacbayes.recipes import Recipe
 
-from ..helpers import blobs, errors_on_bound_rows, few_distinct, noise, quick
+from ..helpers import blobs, errors_on_bound_rows, few_distinct, messy, noise, quick
 from .test_storage import stored
 
 X, Y = blobs(300, gap=1.5)
@@ -239,11 +244,12 @@ def test_no_row_lies_within_the_posteriors_directions(n_rows, form):
     [("format-1/learned", True), ("format-3/chosen", False), ("format-3/random-regressor", True)],
 )
 def test_an_older_model_clones_prints_and_shows_the_posterior_that_it_kept(name, has_posterior):
-    model, _ = stored(name)
+    model, case = stored(name)
     assert clone(model).keep == "best"
     assert "keep='best'" in repr(model)
     assert model._repr_html_()
     assert hasattr(model, "posterior_") == has_posterior
+    assert model.sample_models()[0].predict(case["X"]).shape == (len(case["y"]),)
 
 
 def test_an_unfitted_model_has_no_posterior():
@@ -276,3 +282,64 @@ def test_the_posteriors_display_counts_every_weight_of_each_drawn_layer():
     with pytest.raises(ValueError, match="2 Axes"):
         PosteriorDisplay.from_estimator(chosen, ax=display.ax_)
     pyplot.close("all")
+
+
+@pytest.mark.parametrize("params", [{"prior": "random"}, {"lambda_grid": 0.3}], ids=str)
+def test_drawn_models_err_as_often_as_predict_and_vary_as_the_posterior_says(params):
+    clf = quick(hidden_layer_sizes=(), preprocessor=None, **params).fit(X, Y)
+    X_new, y_new = blobs(20_000, gap=1.5, seed=1)
+    models = clf.sample_models(150, random_state=0)
+    scores = [model.score(X_new[:2000], y_new[:2000]) for model in models]
+    assert np.mean(scores) == pytest.approx(clf.score(X_new, y_new), abs=0.025)
+    weights = np.array([model.coefs_[0] for model in models]) * clf._model.temperature
+    sd = np.sqrt(clf.posterior_.variances[0][:-1])
+    standardised = (weights - clf.posterior_.means[0][:-1]) / sd
+    assert all(stats.kstest(own, "norm").pvalue > 1e-3 for own in standardised[..., 0].T)
+
+
+def with_dates(frame):
+    return frame.assign(day=frame["visits"].to_numpy().astype("M8[D]").astype("M8[ns]"))
+
+
+FRAME, NAMES = messy(100)
+SCALER = StandardScaler().set_output(transform="pandas")
+
+
+@pytest.mark.parametrize(
+    ("rows", "preprocessor"),
+    [
+        (X[:100], "auto"),
+        (X[:100], None),
+        (sparse.csr_matrix(X[:100]), "auto"),
+        (pd.DataFrame(X[:100]).astype(pd.SparseDtype(float, 0)), "auto"),
+        (pd.DataFrame(X[:100]).add_prefix("x"), None),
+        (pd.DataFrame(X[:100]).add_prefix("x"), SCALER),
+        (FRAME.to_numpy(), "auto"),
+        (with_dates(FRAME), "auto"),
+        (pl.from_pandas(with_dates(FRAME)), "auto"),
+        (pa.Table.from_pandas(with_dates(FRAME)), "auto"),
+        (pa.Table.from_pandas(FRAME[["income", "age"]]), SimpleImputer()),
+        (FRAME["city"].tolist(), CountVectorizer()),
+    ],
+)
+def test_a_drawn_model_is_stock_and_takes_the_same_x(rows, preprocessor):
+    clf = quick(preprocessor=preprocessor, lambda_grid=1e-20).fit(rows, NAMES)
+    (model,) = pickle.loads(pickle.dumps(clf)).sample_models()
+    np.testing.assert_allclose(model.predict_proba(rows), clf.predict_proba(rows), atol=1e-4)
+    assert b"skpacbayes" not in pickle.dumps(model)
+
+
+def test_a_regressors_draws_are_in_the_units_of_y_and_follow_the_seed():
+    model = regressor(keep="posterior").fit(X, 100 + X[:, 0])
+    first, again, other = (model.sample_models(1, seed)[0].predict(X) for seed in (0, 0, 1))
+    np.testing.assert_array_equal(first, again)
+    assert 0 < np.abs(first - other).max() < 1
+    np.testing.assert_allclose(first, model.predict(X), atol=1)
+    with pytest.raises(ValueError, match="n_models"):
+        model.sample_models(0)
+
+
+def test_a_drawn_model_knows_the_rows_that_trained_it():
+    (model,) = quick().fit(X, Y).sample_models()
+    with pytest.raises(ValueError, match="fresh sample"):
+        certify(model, X, Y, holdout=True)

@@ -2,17 +2,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectFromModel
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
     Normalizer,
     OneHotEncoder,
     StandardScaler,
 )
+
+from skpacbayes import PACBayesMLPClassifier, PACBayesMLPRegressor, certify
 
 from ..helpers import blobs, messy, quick
 
@@ -71,3 +75,32 @@ def test_a_vectoriser_can_be_the_preprocessor(container):
     model, certificate = clf.derandomize(documents, Y)
     assert certificate.rigorous
     assert model.predict(["good word1"]) == clf.predict(["good word1"]) == 1
+
+
+@pytest.mark.parametrize("kind", [PACBayesMLPClassifier, PACBayesMLPRegressor])
+def test_a_random_prior_takes_a_messy_table_by_default(kind):
+    X, y = messy()
+    model = kind(4, prior="random", pretrain_epochs=1, max_epochs=1, random_state=0)
+    found = model.fit(X, 1 * (y == "yes")).predict(X)
+    model.set_params(preprocessor="learned").fit(X, 1 * (y == "yes"))
+    np.testing.assert_array_equal(found, model.predict(X))
+
+
+def test_a_random_prior_stays_rigorous_behind_a_scaler():
+    X, y = blobs()
+    model = make_pipeline(StandardScaler(), quick(prior="random")).fit(X, y)
+    assert certify(model, X, y).rigorous
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_matrix])
+@pytest.mark.parametrize("n_columns", [128, 129])
+def test_a_random_prior_sees_no_row_of_wide_numbers(form, n_columns):
+    X, y = blobs(60, n_columns=n_columns)
+    clf = quick(prior="random", pretrain_epochs=1).fit(form(X), y)
+    assert len(clf.prior_indices_) == (15 if n_columns == 128 else 0)
+
+
+def test_one_column_of_text_among_wide_numbers_is_encoded():
+    X, y = blobs(60, n_columns=200)
+    frame = pd.DataFrame(X).add_prefix("x").assign(city=np.where(y, "Oslo", "Lima"))
+    assert len(quick(prior="random", pretrain_epochs=1).fit(frame, y).prior_indices_) == 15

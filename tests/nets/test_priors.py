@@ -31,9 +31,10 @@ def test_a_random_prior_sets_rows_aside_for_the_encoding_alone(data, preprocesso
 
 def test_strings_and_holes_point_to_the_learned_preprocessor():
     X, y = messy()
-    for columns in (["income", "city"], ["age"]):
+    wide = np.tile(X[["age"]], 200)
+    for rows, preprocessor in ((X[["income", "city"]], None), (wide, "auto")):
         with pytest.raises(ValueError, match="preprocessor='learned'"):
-            quick(prior="random").fit(X[columns], y)
+            quick(prior="random", preprocessor=preprocessor).fit(rows, y)
 
 
 def test_a_random_prior_pays_for_the_shapes_that_it_weighs():

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
 
 from ..._certify.holdout import certify_holdout
 from ..._certify.outputs import predicted
@@ -59,6 +60,7 @@ def derandomize(
         delta, risk, holdout, n_candidates, subjects, baseline, sample_weight, max_weight, two_sided
     )
     wrapped = WrappedModel.of(estimator)
+    request.check_names(has_classes=is_classifier(wrapped.inner))
     return wrapped.inner._derandomize(wrapped, X, y, request)
 
 

@@ -109,11 +109,6 @@ def _fitted(step: Any, row: Any) -> Any:
     return step.set_output(transform="default").fit(row)
 
 
-def _zero_for_missing(row: Any) -> SimpleImputer:
-    imputer = SimpleImputer(strategy="constant", fill_value=0.0, keep_empty_features=True)
-    return _fitted(imputer, row)
-
-
 # A ColumnTransformer's name, steps and columns, and the encoder's outputs that they stand for.
 _Branch = tuple[str, Steps, list[int], list[int]]
 
@@ -133,7 +128,9 @@ def _numeric_branches(encoder: DenseEncoder, table: Table) -> list[_Branch]:
             *read_numbers(table, len(own), kind),
             ("scale", scaler),
             ("shrink", call(np.arcsinh, len(own))),
-            ("fill", _zero_for_missing(row)),
+            # In place, and several times quicker than an imputer.
+            ("fill", call(partial(np.ma.fix_invalid, copy=False, fill_value=0.0), len(own))),
+            ("unmask", call(np.asarray, len(own))),
         ]
         flagging = [*read_numbers(table, len(flags), kind), ("flag", call(np.isnan, len(flags)))]
         flagged = encoder.numeric[encoder.flagged[flags]].tolist()
@@ -211,10 +208,16 @@ def _dense_step(
     zeros = [("zeros", call(partial(np.zeros_like, dtype=float), 1))]
     branches = branches or [("nothing", zeros, [0], [0])]
     step = ColumnTransformer(
-        [(name, FrozenEstimator(Pipeline(steps)), columns) for name, steps, columns, _ in branches],
+        [(name, FrozenEstimator(Pipeline(steps)), _run(own)) for name, steps, own, _ in branches],
         sparse_threshold=float(as_sparse),
     ).set_output(transform="default")
     return step, first[[*(output for *_, outputs in branches for output in outputs), -1]]
+
+
+def _run(columns: list[int]) -> list[int] | slice:
+    """Return neighbouring columns as a slice, which an array gives without a copy."""
+    start, stop = columns[0], columns[-1] + 1
+    return slice(start, stop) if columns == list(range(start, stop)) else columns
 
 
 def _sparse_step(encoder: SparseEncoder) -> Pipeline:
@@ -222,11 +225,12 @@ def _sparse_step(encoder: SparseEncoder) -> Pipeline:
     row = sparse.csr_matrix((1, width))
     scaler = _fitted(MaxAbsScaler(), row)
     scaler.scale_ = encoder.scale * TAIL_START
+    imputer = SimpleImputer(strategy="constant", fill_value=0.0, keep_empty_features=True)
     return Pipeline(
         [
             (AS_NUMBERS, call(partial(sparse.csr_matrix, dtype=np.float64), width)),
             ("scale", scaler),
             ("shrink", call(methodcaller("arcsinh"), width)),
-            ("fill", _zero_for_missing(row)),
+            ("fill", _fitted(imputer, row)),
         ]
     )

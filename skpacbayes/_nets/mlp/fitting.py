@@ -15,13 +15,14 @@ from ..._data.labels import coarse_labels
 from ..._data.rows import stored_width
 from ..._data.table import Table
 from ..._proof.markov import draw_uniform
+from ..export.drawing import container_of
 from ..fitted.encoding import Encoder
 from ..fitted.posterior import as_layers, trunk_outputs
 from ..fitted.predictor import MLPPredictor
 from ..fitting import Fit, Labelled, Learner, Split
 from ..optimizing import TRAINING_DELTA
 from ..parameters import GaussianPrior
-from ..preprocessing import is_nearly_collinear, straighten
+from ..preprocessing import is_nearly_collinear, needs_encoding, straighten
 from ..settings import MLPSettings
 from ..tensors import Rows, training_runtime
 from . import defaults
@@ -64,8 +65,8 @@ class MLPLearner(Learner):
 
     def __init__(self, settings: MLPSettings, task: Task, table: Table, labels: np.ndarray) -> None:
         self.settings, self.prior = settings, _prior_class(settings)(settings, task)
-        self.labels, self.kind, self.is_encoded = labels, self.prior.kind, self.prior.is_encoded
-        self._table = table
+        self._table, self.labels, self.kind = table, labels, self.prior.kind
+        self.is_encoded = self.prior.is_encoded or (self.kind == "random" and needs_encoding(table))
         # A prior that ignores the class weights would win on the plain error, and so undo them.
         is_fair = self.prior.follows_class_weight or not settings.class_weight
         self._may_keep_prior = is_fair and self.kind != "random"
@@ -79,7 +80,7 @@ class MLPLearner(Learner):
         return self.prior.task is not before
 
     def adapted(self, encoder: Encoder, table: Table) -> Encoder:
-        if self.is_encoded and (
+        if self.prior.is_encoded and (
             self.prior.task.needs_exact_slopes
             or (isinstance(self.prior, ChosenPrior) and is_nearly_collinear(encoder, table))
         ):
@@ -130,6 +131,7 @@ class MLPLearner(Learner):
             n_variances=1,
             error_size=family.error_size,
             temperature=family.temperature,
+            container=container_of(self._table),
         )
         model = replace(model, violations=(*model.violations, *start.violations))
         attributes = {

@@ -48,6 +48,7 @@ class FittedMLP(FittedModel):
     weighed: tuple[float, float] | None = None  # the prior's default bound, and the posterior's
     dropped: tuple[Layer, ...] | None = None  # the trained posterior's, if the prior was kept
     uniform: float | None = None  # for Catoni's bound; nothing else in the model depends on it
+    container: tuple[str | None, str] | None = None  # of X, for exports that are given no rows
     # The prior variances between which `fit` chose when it weighed, if a release recorded that.
     n_variances: int | None = None
     error_size: ErrorSize | None = None  # of a regressor's learned prior, for its intervals
