@@ -83,7 +83,7 @@ def waves_of(X: Any) -> dict[str, Any] | None:
                 values = values[np.isfinite(values)]
                 if len(np.unique(values)) > _FEWEST_VALUES:
                     columns.append([column, *rough_scale(values)])
-                    n_varying += np.count_nonzero(values != np.median(values))
+                    n_varying += int((values != np.median(values)).sum())
     if not columns:
         return None
     unit = _WAVE_TOLERANCE * n_varying**0.5
