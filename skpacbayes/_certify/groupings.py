@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.cells import EPOCH, Cells
+from .._data.cells import EPOCH, LONG_INTEGER, Cells
 from .._data.containers import as_array, column_names, declared, frame_column, one_for_each_row
 from .._data.table import Column, Table
 from .._proof.sample import Grouping
@@ -24,8 +24,9 @@ def read_groups(groups: Any, X: Any, n_rows: int, categories: Any = None) -> Gro
     if isinstance(groups, str | int | np.integer):
         position, frame_names = _position(groups, X), column_names(X)
         title = str(frame_names[position]) if frame_names else f"column {groups}"
-        found = _named(Table(X).read(position), spells_flags=False)
         groups = frame_column(X, position) if frame_names else None
+        column = Column(as_array(groups), title) if frame_names else Table(X).read(position)
+        found = _named(column, spells_flags=False)
     else:
         title = getattr(groups, "name", "")  # a Series has one
         found = name_groups(one_for_each_row(groups, X, n_rows, "groups"))
@@ -76,6 +77,9 @@ def name_groups(values: np.ndarray) -> Grouping:
 def _named(column: Column, spells_flags: bool) -> Grouping:
     """Sort the distinct values, with numbers first and missing ones last, and give each a name."""
     cells, examples = Cells.of(column.values()), column.examples()
+    if any(isinstance(value, float) and abs(value) >= LONG_INTEGER for value in cells.values):
+        texts, codes = column.texts()
+        cells = Cells([text.removesuffix(".0") or None for text in texts], codes)
     _check_count(len(cells.values))
     keys = [(value is None, isinstance(value, str), value) for value in cells.values]
     order = sorted(range(len(keys)), key=keys.__getitem__)

@@ -165,20 +165,22 @@ def read_ranking(given: Any, n_rows: int, name: str) -> np.ndarray:
     return read_scores(given, n_rows, name)
 
 
-def by_label(scores: np.ndarray, given: Any, labels: list[Any], name: str) -> np.ndarray:
-    """Put the columns of `scores` in the order of the labels, if they were `given` with names."""
-    names = column_names(given)
-    if scores.ndim == 1 or not names:
-        return scores
+def column_order(given: Any, labels: list[Any], name: str) -> list[int] | None:
+    """Return the position of each label's column of scores, or None if they have no names."""
+    if len(names := column_names(given)) < 2:
+        return None
     are_words = isinstance(labels[0], str)
     meant = {str(one) if are_words else as_number(str(one)): i for i, one in enumerate(names)}
-    if len(names) == len(labels) and set(meant) == set(labels):
-        return scores[:, [meant[label] for label in labels]]
     # A frame that was made of an array has its columns' positions for names.
-    if all(str(one) in (f"{i}", f"column_{i}") for i, one in enumerate(names)):
-        return scores
+    are_positions = all(str(one) in (f"{i}", f"column_{i}") for i, one in enumerate(names))
+    if len(names) == len(labels) and set(meant) == set(labels):
+        order = [meant[label] for label in labels]
+        if not are_positions or order == sorted(order):
+            return order
+    elif are_positions:
+        return None
     raise ValueError(
         f"{name} has the columns {some_of(names)}, and the labels are {some_of(labels)}. Name "
-        "each column after its label, or pass an array with its columns in that order. If the rows "
-        "lack a class, list all of them as labels=."
+        "each column after its label, not its position, or pass an array with its columns in that "
+        "order. If the rows lack a class, list all of them as labels=."
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -25,7 +25,7 @@ from ..risks import ByGroup, RiskLike
 from .holdout import FRESH, ROW_WISE
 from .operating_points import positive_label, read_target
 from .outputs import (
-    by_label,
+    column_order,
     found_sample,
     grades,
     predicted,
@@ -116,8 +116,10 @@ def certify_predictions(
         sample = found_sample(truth, said, "y_true", not request.takes_numbers, labels)
     model = {key: _outcomes(key, one, sample, request) for key, one in own.items()}
     rival = {key: _outcomes(key, one, sample, request) for key, one in other.items()}
-    for key, (name, _) in other.items():
-        _check_baseline(key, name, rival[key].predicted, model[key].predicted, sample)
+    for key in other.keys() - {Output.PREDICTIONS}:
+        _check_baseline(key, other[key].name, rival[key].predicted, model[key].predicted, sample)
+        if rival[key].predicted.ndim == model[key].predicted.ndim == 2:
+            _check_orders(own[key], other[key], sample)
     outputs = dict(own.values())
     fingerprint = _fingerprint(truth, *outputs.values())
     of_data = _fingerprint(truth, y_pred) if len(outputs) > 1 else fingerprint
@@ -282,6 +284,8 @@ def certify_threshold(
 
 
 def _count(values: Any, name: str) -> int:
+    if isinstance(values, Mapping) or not hasattr(values, "__len__"):
+        raise ValueError(f"{name} needs one value for each row, not a {type(values).__name__}.")
     if not (n_rows := count_rows(values)):
         raise ValueError(f"{name} has no rows.")
     return n_rows
@@ -316,7 +320,8 @@ def _outcomes(output: Output, given: Named, sample: Sample, request: Request) ->
         return predicted(values, sample, name)
     read = read_ranking if output is Output.RANKING else read_scores
     scores = read(values, len(sample.truth), name)
-    scores = by_label(scores, values, sample.listed or np.unique(sample.truth).tolist(), name)
+    if order := _order(given, sample):
+        scores = scores[:, order]
     # A user's loss knows what its scores mean.
     plain = map(ungrouped, request.risks)
     risks = [one for one in plain if one.reads is output and not one.takes_numbers]
@@ -329,6 +334,12 @@ def _outcomes(output: Output, given: Named, sample: Sample, request: Request) ->
             f"{some_of(sample.listed)}. If the rows lack a class, list all of them as labels=."
         )
     return Outcomes(scores)
+
+
+def _order(given: Named, sample: Sample) -> list[int] | None:
+    if not column_names(given.values):
+        return None
+    return column_order(given.values, sample.listed or np.unique(sample.truth).tolist(), given.name)
 
 
 def _check_one_column(given: Named, pos_labels: list[Any], sample: Sample) -> None:
@@ -358,8 +369,6 @@ def _check_column_name(given: Named, label: Any, sample: Sample) -> None:
 def _check_baseline(
     output: Output, name: str, theirs: np.ndarray, own: np.ndarray, sample: Sample
 ) -> None:
-    if output is Output.PREDICTIONS:
-        return
     if name == "baseline" and np.isin(theirs, sample.listed or sample.truth).all():
         raise ValueError(
             "baseline holds predicted labels, and this risk needs its scores. Pass those as "
@@ -367,6 +376,17 @@ def _check_baseline(
         )
     if output is Output.PROBABILITIES and theirs.shape != own.shape:
         raise ValueError(f"{name} needs the same columns as y_score, not {theirs.shape}.")
+
+
+def _check_orders(first: Named, second: Named, sample: Sample) -> None:
+    """Columns without names may be laid out as the other system's are, or as the labels are."""
+    for named, bare in ((first, second), (second, first)):
+        order = _order(named, sample)
+        if order and order != sorted(order) and _order(bare, sample) is None:
+            raise ValueError(
+                f"{named.name}'s columns are not in the labels' order, and {bare.name}'s have no "
+                "names, so their order is in doubt. Name them after the labels too."
+            )
 
 
 def _fingerprint(truth: np.ndarray, *outputs: Any) -> str:

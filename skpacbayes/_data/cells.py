@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 MAX_CATEGORIES = 256
+LONG_INTEGER = 2**53  # from which on a float cannot tell integers apart
 
 _NUMBER = r"(-?(?:inf|\d+(?:\.\d+)?(?:e[-+]\d+)?))"
 _BAND = re.compile(rf"([(\[]){_NUMBER}, {_NUMBER}([)\]])")
@@ -67,7 +68,7 @@ def printed_forms(value: float | str | None) -> set[str]:
         return {""}
     if isinstance(value, str):
         return {value, usual_spelling(value, drop="")}
-    whole = {str(int(value))} if value.is_integer() and abs(value) < 2**53 else set()
+    whole = {str(int(value))} if value.is_integer() and abs(value) < LONG_INTEGER else set()
     return {str(value)} | whole | ({str(bool(value))} if value in (0, 1) else set())
 
 

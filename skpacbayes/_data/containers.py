@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .cells import is_from
+from .cells import LONG_INTEGER, is_from
 from .sklearn_private import safe_indexing
 
 _FRAMES = {"pandas": ["DataFrame"], "polars": ["DataFrame"], "pyarrow": ["Table", "RecordBatch"]}
@@ -73,7 +73,8 @@ def _with_holes(present: np.ndarray, is_null: np.ndarray) -> np.ndarray:
     if kind in "fmM":
         values = np.full(shape, np.nan if kind == "f" else "NaT", present.dtype)
     else:
-        values = np.full(shape, np.nan if kind in "biu" else None)
+        fits_floats = kind in "biu" and (np.abs(present) < LONG_INTEGER).all()
+        values = np.full(shape, np.nan if fits_floats else None)
     values[~is_null] = present
     return values
 
@@ -115,13 +116,13 @@ def arrow_steps(table: Any) -> list[Callable[[Any], Any]]:
     ]
     tests = sys.modules["pyarrow"].types
     types = {one.value_type if is_categorical(one) else one for one in table.schema.types}
-    # NumPy finds no one type for times and numbers, and beside text it makes nanoseconds integers.
+    if len(types) < 2 or not any(map(tests.is_temporal, types)):
+        return [*columns, list, np.column_stack]
+    # Only objects can hold times beside other values, and a plain cast makes nanoseconds integers.
+    objects = partial(np.asarray, dtype=object)
     has_nanoseconds = any(getattr(one, "unit", "") == "ns" for one in types)
-    is_mixed = len(types) > 1 and any(map(tests.is_temporal, types))
-    if is_mixed and (has_nanoseconds or all(map(tests.is_primitive, types))):
-        objects = partial(np.asarray, dtype=object)
-        return [*columns, partial(map, list), list, objects, np.transpose]
-    return [*columns, list, np.column_stack]
+    cells = list if has_nanoseconds or all(map(tests.is_primitive, types)) else objects
+    return [*columns, partial(map, cells), list, objects, np.transpose]
 
 
 def is_categorical(dtype: Any) -> bool:

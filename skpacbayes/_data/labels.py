@@ -22,7 +22,7 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     labels = as_array(y)
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, in {name}.")
-    if name != "y" and labels.shape[1:] not in ((), (1,)):
+    if name != "y" and (not labels.ndim or labels.shape[1:] not in ((), (1,))):
         raise ValueError(f"{name} needs one value for each row, and has the shape {labels.shape}.")
     # Many models predict a column, which is no fault of the user's.
     labels = column_or_1d(labels, warn=name == "y")
@@ -37,7 +37,8 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     n_missing = 0 if all(are_text) else sum(map(is_missing, items))
     n_missing = np.isnan(labels).sum() if labels.dtype.kind == "f" else n_missing
     if n_missing:
-        raise ValueError(f"Input {name} contains NaN: {n_missing} of its labels are missing.")
+        what = "labels" if name == "y" else "values"
+        raise ValueError(f"Input {name} contains NaN: {n_missing} of its {what} are missing.")
     if labels.dtype.kind == "O" and not all(are_text):
         if any(are_text):
             raise ValueError(f"{name} mixes strings with other labels; use one type.")

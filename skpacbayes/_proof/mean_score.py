@@ -51,12 +51,14 @@ class MeanScore(RegressionRisk):
         low, high = float(self.low), float(self.high)
 
         def shortfall(_: np.ndarray, scores: np.ndarray) -> np.ndarray:
-            if len(outside := scores[(scores < low) | (scores > high)]):
+            within = scores.clip(low, high)
+            # Scores in float32 may pass a limit by its rounding.
+            if len(outside := scores[~np.isclose(scores, within, rtol=1e-7, atol=0)]):
                 raise ValueError(
-                    f"A score is {outside[0]:g}, outside the range from low={low:g} to "
+                    f"A score is {outside[0]:.8g}, outside the range from low={low:g} to "
                     f"high={high:g}. Give the range of the scale, and not that of these scores."
                 )
-            return (high - scores) / (high - low)
+            return (high - within) / (high - low)
 
         return Mean(shortfall, high=high - low)
 

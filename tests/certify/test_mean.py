@@ -78,6 +78,7 @@ def test_groups_that_vary_within_a_subject_need_a_list():
         ({"baseline": OLD[1:], **SCALE}, "599 values for 600 rows"),
         ({"low": 5, "high": 1}, "low the lower"),
         ({"categories": [1], **SCALE}, "groups="),
+        ({"baseline": 3, **SCALE}, "baseline needs one value for each row"),
         ({"high": None}, "finite numbers"),
         ({"two_sided": "yes", **SCALE}, "True or False"),
     ],
@@ -85,6 +86,11 @@ def test_groups_that_vary_within_a_subject_need_a_list():
 def test_bad_input_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         certify_mean(GRADES, **options)
+
+
+def test_a_score_in_float32_may_be_at_its_limit():
+    found = certify_mean(np.float32([0.1, 0.3] * 50), low=0.1, high=0.3)
+    assert found.empirical_risk == pytest.approx(0.1)
 
 
 def test_a_monitor_takes_the_scores_alone():

@@ -77,8 +77,12 @@ def test_named_columns_are_matched_to_the_labels(frame, names):
     scores = frame(dict(zip(names, (SCORE, 1 - SCORE), strict=True)))
     assert auc(Y / 1, scores) == pytest.approx(roc_auc_score(Y, SCORE))
     loss = risks.Loss(lambda y, p: 1 - p[np.arange(len(y)), y], 0, 1, scores=True)
-    found = certify_predictions(Y, y_score=np.c_[1 - SCORE, SCORE], baseline=scores, risk=loss)
-    assert found.empirical_risk == 0
+    ordered = frame({"0": 1 - SCORE, "1": SCORE})
+    assert certify_predictions(Y, y_score=ordered, baseline=scores, risk=loss).empirical_risk == 0
+    with pytest.raises(ValueError, match="order is in doubt"):
+        certify_predictions(Y, y_score=scores, baseline_score=np.c_[SCORE, 1 - SCORE], risk=loss)
+    with pytest.raises(ValueError, match="not its position"):
+        auc(Y, ordered, labels=[1, 0])
     with pytest.raises(ValueError, match=r"columns \['p_1', 'p_0'\]"):
         certify_predictions(Y, y_score=frame({"p_1": SCORE, "p_0": 1 - SCORE}), risk=loss)
 

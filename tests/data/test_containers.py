@@ -244,20 +244,35 @@ def test_a_hole_is_refused(name):
     assert "missing" in found
 
 
-@pytest.mark.parametrize("kind", sorted(CONTAINERS.keys() - {"array", "masked", "tensor"}))
-def test_text_and_times_with_holes_reach_a_model_and_its_export_alike(kind):
+@pytest.mark.parametrize(
+    ("kind", "unit"),
+    [
+        *((kind, "ns") for kind in sorted(CONTAINERS.keys() - {"array", "masked", "tensor"})),
+        ("Arrow", "us"),
+    ],
+)
+def test_text_and_times_with_holes_reach_a_model_and_its_export_alike(kind, unit):
     columns = with_holes(with_holes(sample(1), "said_word", 0), "day", 1)
     held, y = Held(columns, kind), columns["word"]
-    day = pa.array(columns["day"], pa.timestamp("ns"))
+    day = pa.array(columns["day"], pa.timestamp(unit))
     times = day if kind.startswith("Arrow") else day.to_numpy(zero_copy_only=False)
-    X = CONTAINERS[kind][1]({"said": held.said_word, "day": times, "b": np.array(columns["b"])})
-    clean = pd.DataFrame({"said": columns["said_word"], "day": columns["day"], "b": columns["b"]})
+    X = CONTAINERS[kind][1]({"b": np.array(columns["b"]), "day": times, "said": held.said_word})
+    clean = pd.DataFrame({"b": columns["b"], "day": columns["day"], "said": columns["said_word"]})
     clf, expected = quick().fit(X, y), quick().fit(clean, y)
     assert clf.certify(X, y) == expected.certify(clean, y)
     export = pickle.loads(pickle.dumps(clf.derandomize(X, y)[0]))
     np.testing.assert_allclose(
         export.predict_proba(X), expected.derandomize(clean, y)[0].predict_proba(clean)
     )
+
+
+@pytest.mark.parametrize("kind", ["lists", "masked", "nullable", "polars", "Arrow dictionary"])
+def test_long_integers_name_their_groups_exactly(kind):
+    long = 1234567890123456789
+    d = Held({"y": [0, 1] * 30, "tenant": [long, long + 1, 7, None] * 15}, kind)
+    joint = sp.certify_predictions(d.y, [0] * 60, risk=risks.GroupError(d.tenant))
+    errors = {one.definition["group"]: one.empirical_risk for one in joint.values()}
+    assert errors == {f"{long}": 0, f"{long + 1}": 1, "7": 0, "<missing>": 1}
 
 
 def test_bfloat16_is_read_exactly_and_gets_no_threshold():

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ..._data.cells import MAX_CATEGORIES, spell, trimmed
+from ..._data.cells import LONG_INTEGER, MAX_CATEGORIES, spell, trimmed
 from ..._data.rows import Matrix, chunks
 from ..._data.table import Cells, Table, on_copy
 from .reading import Unmatched, check_matches, warn_of_empty_columns
@@ -216,7 +216,7 @@ def _choose_categories(
     _, firsts, sizes = np.unique(codes, return_index=True, return_counts=True)
     for text, code, size in zip(texts, cells.codes[firsts], sizes.tolist(), strict=True):
         value = cells.values[code]
-        is_rounded = isinstance(value, float) and abs(value) >= 2**53  # a long integer
+        is_rounded = isinstance(value, float) and abs(value) >= LONG_INTEGER
         counts[meanings.setdefault(text.strip(" "), trimmed(text if is_rounded else value))] += size
     order = sorted(counts, key=lambda value: (-counts[value], repr(value)))
     place = {value: k for k, value in enumerate(order)}
