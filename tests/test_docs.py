@@ -62,6 +62,7 @@ CLASSIFIER_RISKS = {
     "PredictionError": risks.PredictionError(),
     "FalseAlarm": risks.FalseAlarm(),
     "F1": risks.F1(),
+    "MacroF1": risks.MacroF1(),
     "RocAuc": risks.RocAuc(),
     "BalancedError": risks.BalancedError(),
     "TopK": risks.TopK(1),
