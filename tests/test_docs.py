@@ -146,7 +146,7 @@ def test_the_chance_of_passing_by_looking_again_and_again():
         counts = np.arange(n // 20 + 1)
         chances[[k for k in counts if bounds.clopper_pearson(k, n, 0.05) <= 0.05]] = 0
     page = (ROOT / "docs" / "guide" / "predictions.md").read_text(encoding="utf-8")
-    assert f"passes {1 - chances.sum():.0%} of the time" in page
+    assert f"passes {1 - chances.sum():.0%} of the time" in " ".join(page.split())
 
 
 WITHOUT_TORCH = """
