@@ -257,9 +257,12 @@ class SampleClaim(Claim):
         sample, risk = self.sample, target.risk
         found = risk.statement(sample)
         own = () if is_known_kind(risk.kind) else (_OWN_RISK,)
+        details = {**found.details, **self._labels(risk, found)}
+        if found.metric and details.get("classes") and sample.has_unlisted_truth:
+            details["omits_classes"] = True  # as a mean over the classes is over the listed ones
         found = replace(
             found,
-            details={**found.details, **self._labels(risk, found)},
+            details=details,
             assumptions=(*target.conditions, *found.assumptions, *own),
         )
         return qualified(found, self.unit, sample.max_weight, bool(self.baseline))

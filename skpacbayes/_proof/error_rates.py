@@ -186,10 +186,10 @@ class PredictionError(LabelRisk):
         return [replace(FoundPredictionError() if is_found else self, label=one) for one in labels]
 
     def conditions(self, sample: Sample) -> tuple[str, ...]:
-        if self.prevalence is not None and sample.n_listed > 2:
+        if self.prevalence is not None and sample.n_listed + sample.has_unlisted_truth > 2:
             raise ValueError(
-                f"A prevalence needs two classes, and there are {some_of(sample.listed)}: how the "
-                "others are mixed would matter too."
+                f"A prevalence needs two classes, and there are {some_of(sample.classes or [])}: "
+                "how the others are mixed would matter too."
             )
         return class_conditions(sample, by_truth=False) if self.label is None else ()
 
@@ -264,7 +264,7 @@ class ErrorAtPrevalence(Risk):
         def fits(step: Mapping[str, Any], is_upper: bool) -> bool:
             if step["rule"] not in ("share_of_two", "ratio"):
                 is_upper ^= step["rule"] == "complement"
-                return all(fits(part, is_upper) for part in step["parts"])
+                return all(fits(part, is_upper) for part in step.get("parts", ()))
             share = step["share"] if "share" in step else step["parts"][1]["low"]
             return bool(share == (1 - prevalence if is_upper else prevalence))
 

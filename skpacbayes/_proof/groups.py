@@ -35,10 +35,11 @@ class _Wrapper(Risk):
 
 @dataclass(frozen=True, eq=False)
 class ByGroup(_Wrapper):
-    """Any risk, within each group of rows. A group without rows gets the risk's highest value.
+    """Any risk, within each group of rows.
 
     Certificates are named ``group_<risk>[group]``, as in ``group_f1_loss[1][north]``. A row's group
-    must follow from that row alone, by a rule that owes nothing to the model.
+    must follow from that row alone, by a rule that owes nothing to the model. A group without rows
+    gets the risk's highest value; an `ErrorQuantile` has none, and raises a ValueError.
 
     Parameters
     ----------

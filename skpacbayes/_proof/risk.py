@@ -14,7 +14,7 @@ from .budget import HALVES, Budget
 from .proofs import PairedProof, Proof
 from .record import Label, Record, uses_rule
 from .rules import LOWER, UPPER, Limit
-from .sample import Mean, Sample, total
+from .sample import Mean, Sample, some_of, total
 
 
 class Output(Enum):
@@ -181,7 +181,8 @@ class Risk:
         """Say what was seen on the sample: "5 of 76 missed"."""
         mean, sample = self.mean(proof.sample), proof.sample
         counts = proof.row_counts(mean)
-        if not (counted := total(counts)):
+        counted = total(counts)
+        if not proof.weighted_terms(counts, mean).any():
             return "no rows"
         if self.is_share and sample.subjects is None and sample.weights is None:
             return tally(total(proof.row_losses(mean)), counted, self.verb)
@@ -244,6 +245,8 @@ class Risk:
         """Say which rows the metric is about, unless it is all of them."""
         group = record._definition.get("group")
         of_label = "" if record.label is None else f" for {record.label!r}"
+        if record._definition.get("omits_classes"):
+            of_label = f" for the classes {some_of(record._definition['classes'])} alone"
         return of_label + ("" if group is None else f" in the group {group!r}")
 
     @classmethod

@@ -55,6 +55,11 @@ class Sample:
         return (self.classes or [])[: self.n_listed]
 
     @cached_property
+    def has_unlisted_truth(self) -> bool:
+        """Whether some rows are of a class that the model does not know."""
+        return self.classes is not None and bool((self.truth >= self.n_listed).any())
+
+    @cached_property
     def _positions(self) -> dict[Any, int]:
         known = (self.classes or []) if self.found_classes else self.listed
         return {label: position for position, label in enumerate(known)}

@@ -97,6 +97,7 @@ def test_a_declared_group_without_rows_may_have_any_risk():
     declared = pd.Series(pd.Categorical(SITES, listed))
     for groups, options in ((declared, {}), (SITES, {"categories": listed})):
         risks = [GroupError(groups, **options), ByGroup("f1", groups, **options)]
+        risks.append(ByGroup(PredictionError(1, prevalence=0.1), groups, **options))
         joint = certify_predictions(Y, SAID, risk=[*risks, Gap(groups, **options)], two_sided=True)
         joint.verify()
         for name in ("group_error[d]", "group_f1_loss[1][d]"):

@@ -270,3 +270,10 @@ def test_the_other_classs_prevalence_or_another_lower_limit_does_not_verify():
     lower = {name: bad[name] for name in ("lower_bound", "lower_arithmetic")}
     with pytest.raises(ValueError, match="same rows"):
         Certificate.from_dict(good | lower).verify()
+
+
+def test_rows_of_no_weight_are_observed_as_none():
+    weights = {"sample_weight": 1 - RIVAL, "max_weight": 1}
+    found = certify_predictions(Y, SAID, risk="precision", baseline=RIVAL, **weights)
+    found.verify()
+    assert found.observed.endswith("for the baseline, no rows")

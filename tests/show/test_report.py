@@ -207,3 +207,13 @@ def test_a_comparison_names_the_error_that_was_compared():
     text = printed(certify_predictions(SCORES, 3.0 * Y, risk=MeanError(9, squared=True), **options))
     assert "So in mean squared error, the model is better" in text
     assert "for the baseline (each new subject counting once), is at most" in text
+
+
+def test_a_mean_over_classes_says_so_if_the_model_lacks_one():
+    model, (X, y) = LogisticRegression().fit(*blobs(seed=1)), blobs(n_classes=3)
+    joint = certify(model, X, y, risk=["balanced_accuracy", "f1_macro"], holdout=True)
+    joint.verify()
+    for certificate in joint.values():
+        assert "% for the classes [0, 1] alone), with confidence" in printed(certificate)
+    with pytest.raises(ValueError, match="needs two classes"):
+        certify(model, X, y, risk=PredictionError(1, 0.1), holdout=True)
