@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_regressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import BaseCrossValidator, ParameterGrid
@@ -166,7 +166,8 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") or name == "_kept"]:
             delattr(self, name)
         self._validate_params()
-        if not (is_classifier(self) or is_regressor(self)) or get_tags(self).input_tags.pairwise:
+        tags = get_tags(self.estimator)
+        if tags.estimator_type not in ("classifier", "regressor") or tags.input_tags.pairwise:
             raise TypeError(
                 "PACBayesCV takes a scikit-learn classifier or regressor, or a Pipeline that ends "
                 f"in one, and no precomputed kernel or distances; got {self.estimator!r}."
@@ -176,7 +177,7 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
         (X,) = indexable(X)
         if (n_rows := count_rows(X)) < 2:
             raise ValueError(f"PACBayesCV cannot split {n_rows} sample(s).")
-        values, sample = read_sample(y, n_rows, is_classifier(self))
+        values, sample = read_sample(y, n_rows, tags.estimator_type == "classifier")
         sample = joined(sample, Request(subjects=subjects), X, {"y": y})
         risk, units = self._checked_risk(sample), Units.of(X, values, sample.subjects)
         rng = keyed_generator(seed, units.digest, "splits")

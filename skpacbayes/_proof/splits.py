@@ -129,7 +129,7 @@ class Forecast:
     def add(self, margins: np.ndarray) -> None:
         rows = ~np.isnan(margins)
         agreements = self._scores()[rows] * np.copysign(1, margins[rows])
-        self._fits += [special.log_expit(agreements / spread).sum() for spread in _SPREADS]
+        self._fits += special.log_expit(agreements / _SPREADS[:, None]).sum(1)
         self._sums[rows] += self._ranks(margins[rows])
         self._counts[rows] += 1
 
