@@ -59,7 +59,7 @@ ROWS = {
     **rows_of("boosting", SMALL, "boosting", n_seeds=2),
     **rows_of("forest", SMALL, "forest", n_seeds=2),
     **rows_of("twelve", SMALL, "grid of 12", n_holdouts=5),
-    **rows_of("large", LARGE, "boosting", n=4000, n_samples=2, n_holdouts=6),
+    **rows_of("large", LARGE, "boosting", n=4000, n_holdouts=6),
     **rows_of("unseen-logistic", unseen.TABLES, "logistic"),
     **rows_of("unseen-boosting", unseen.TABLES, "boosting"),
     **rows_of("unseen-forest", unseen.TABLES, "forest"),
