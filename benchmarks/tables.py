@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from . import common
-from .reports import claims, fine_tuning, models, regression, reproductions, reuse
+from .reports import claims, cross_validation, fine_tuning, models, regression, reproductions, reuse
 
 GENERATED = Path(__file__).parents[1] / "docs" / "generated"
 STUDIES = {
@@ -12,6 +12,7 @@ STUDIES = {
     "xin": reproductions.xin,
     "rivals": models.rivals,
     "unseen": models.unseen,
+    "cross-validation": cross_validation.cross_validation,
     "regression": regression.regression,
     "speed": models.speed,
     "pretrained": fine_tuning.pretrained,

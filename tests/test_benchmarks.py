@@ -61,6 +61,11 @@ def test_the_readme_repeats_the_saved_medians(start, study):
     assert readme_row(start)[1:] == [row.split(" | ")[1] for row in first_rows]
 
 
+@pytest.mark.parametrize("start", ["| `PACBayesCV` |", "a 50/50 hold-out", "randomised too"])
+def test_the_readme_repeats_the_saved_gains_of_cross_validation(start):
+    assert f"| {' | '.join(readme_row(start))} |" in tables.render("cross-validation").splitlines()
+
+
 @pytest.mark.parametrize(
     ("start", "study", "names"),
     [
