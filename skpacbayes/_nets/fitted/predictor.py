@@ -113,10 +113,15 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
         return 1.0
     # One row's worth of doubt, as in Platt scaling, keeps T off 0 when no row is wrong.
     true_logit = logits[np.arange(len(labels)), labels].mean() * len(labels) / (len(labels) + 1)
+    highest = logits.max(1)
+    gaps = np.ascontiguousarray(logits.T - highest)
 
     def log_loss(log_sharpness: float) -> float:
         factor = math.exp(log_sharpness) / size
-        return float(special.logsumexp(logits * factor, axis=1).mean() - true_logit * factor)
+        # Many times quicker than SciPy's logsumexp, and each trial network has a temperature.
+        return float(
+            np.log(np.exp(gaps * factor).sum(0)).mean() + (highest.mean() - true_logit) * factor
+        )
 
     best = optimize.minimize_scalar(log_loss, bounds=(-6, 6), options={"xatol": 1e-3})
     return size / math.exp(best.x)
