@@ -18,8 +18,9 @@ _PAIRED_DEVIATIONS, _SUBJECT_DEVIATIONS = (0.36, 0.14, 0.04), (0.2, 0.08, 0.03)
 _HIGHEST_STAKE = 0.95
 _STEPS = np.geomspace(1e-9, 1, 2**14)[:-1]  # of the way from the observed loss to 1
 _MOST_SWEEPS = 100
+_MOST_ROWS_FOR_ALL_STAKES = 2 * 10**6  # in one class
 _MOST_COMPARISONS = 10**8  # of a subject with a row
-_N_BINS = 256
+_MOST_BINNED_SUBJECTS, _N_BINS = 10**6, 256
 
 
 def _stakes(n_pairs: int, deviations: Sequence[float], delta: float) -> np.ndarray:
@@ -38,16 +39,18 @@ def _lowest_refuted(
     return float(losses[wealth >= 1e-6 - math.log(delta)].min(initial=1.0))
 
 
-def _ranks(scores: np.ndarray) -> np.ndarray:
-    return np.unique(scores, return_inverse=True)[1]
+def _ranked(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the order of the scores, and their ranks in that order, which ties share."""
+    order = np.argsort(scores)
+    scores = scores[order]
+    return order, np.cumsum(np.append(False, scores[1:] != scores[:-1]))
 
 
 def _mass_below(ranks: np.ndarray, others: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Return, for each rank, the mass of the other ranks below it. Ties count half."""
     at = np.bincount(others, masses[: len(others)], ranks.max() + 1)
-    below = at.cumsum()
-    below -= at / 2
-    return below[ranks]
+    tied = at[ranks]
+    return at.cumsum(out=at)[ranks] - tied / 2
 
 
 def paired_figures(
@@ -59,9 +62,10 @@ def paired_figures(
     up with rows whose changes are 0, so that the factors 1 - stake · h form a square matrix.
     """
     # In the order of one model's scores, most of the look-ups below run through memory in turn.
-    order = np.argsort(own)
-    own, is_positive = own[order], is_positive[order]
-    ranks = np.array([np.cumsum(np.append(False, own[1:] != own[:-1])), _ranks(other[order])])
+    ranks = np.empty((2, len(own)), np.intp)
+    order, ranks[0] = _ranked(own)
+    other_order, other_ranks = _ranked(other[order])
+    ranks[1, other_order], is_positive = other_ranks, is_positive[order]
     positives, negatives = ranks.compress(is_positive, 1), ranks.compress(~is_positive, 1)
     few, many = sorted([positives.shape[1], negatives.shape[1]])
 
@@ -85,9 +89,17 @@ def paired_figures(
                 return math.floor(1e4 * found) / 1e4  # so that the order of the rows does not show
         return few * math.log1p(-stake)
 
+    stakes = _stakes(few, _PAIRED_DEVIATIONS, delta)
+    worked_out = stakes
+    if many > _MOST_ROWS_FOR_ALL_STAKES:  # any bet may be written off, so keep the most promising
+        deviation = leads[: positives.shape[1]].std() * many / negatives.shape[1] * math.sqrt(2)
+        worked_out = stakes[
+            np.abs(np.log(np.divide(deviation + 1e-9, _PAIRED_DEVIATIONS))).argmin()
+        ]
+    products = [log_product(s) if np.isin(s, worked_out) else few * math.log1p(-s) for s in stakes]
     return {
         "loss": round(-2 * many * leads.sum()) / (2 * few * many),
-        "log_products": [log_product(stake) for stake in _stakes(few, _PAIRED_DEVIATIONS, delta)],
+        "log_products": products,
         "n_positives": positives.shape[1],
         "n_negatives": negatives.shape[1],
     }
@@ -113,7 +125,8 @@ def subject_figures(
     are the means over all pairs of ln(1 - stake · lost), of kept / (1 - stake · lost), and of the
     square of that.
     """
-    sizes, ranks = np.bincount(owners), _ranks(scores)
+    sizes, (order, ranks) = np.bincount(owners), _ranked(scores)
+    owners, is_positive = owners[order], is_positive[order]
     n, masses, shares = len(sizes), 1 / sizes[owners], np.bincount(owners, is_positive) / sizes
     stakes = _stakes(n // 2, _SUBJECT_DEVIATIONS, delta)[:, None]
 
@@ -135,7 +148,8 @@ def subject_figures(
             left = 1 - stakes * lost
             sums += np.sum([np.log(left), kept / left, (kept / left) ** 2], axis=2)
     else:  # limits on the same three, from moments
-        squares = _sum_of_squares(ranks, is_positive, owners, masses)
+        is_binned = n <= _MOST_BINNED_SUBJECTS
+        squares = _sum_of_squares(ranks, is_positive, owners, masses) if is_binned else all_lost
         sums[0] = (stakes * (squares - all_lost) + np.log1p(-stakes) * squares)[:, 0]
         sums[1] = max(0.0, all_mixed - 2 * shares @ (1 - shares) - all_lost)
         sums[2] = 2 * (shares @ shares * np.sum((1 - shares) ** 2) + (shares @ (1 - shares)) ** 2)

@@ -31,6 +31,17 @@ def test_the_paired_figures_bound_the_average_over_all_pairings_from_below(sizes
         assert (figures["log_products"] >= exact - 1.5 * stakes**2 - 0.02).all()
 
 
+def test_a_large_sample_works_out_one_stake_and_loses_little(monkeypatch):
+    rng, is_positive = np.random.default_rng(0), np.arange(20_000) % 3 == 0
+    own = rng.normal(2.0 * is_positive)
+    scores, margins = (own, rng.normal(own)), []
+    for most in (10**6, 0):
+        monkeypatch.setattr(bets, "_MOST_ROWS_FOR_ALL_STAKES", most)
+        figures = bets.paired_figures(*scores, is_positive, 0.05)
+        margins.append(bets.paired_limit(figures, 0.05) - figures["loss"])
+    assert margins[0] < margins[1] < 1.2 * margins[0]
+
+
 def samples_of_three_kinds(n):
     return np.array([c for c in itertools.product(range(n + 1), repeat=3) if sum(c) == n])
 
@@ -62,9 +73,10 @@ def subject_pairs(scores, is_positive, owners):
     return lost + lost.T, mixed + mixed.T
 
 
-@pytest.mark.parametrize("most_comparisons", [0, 10**8])
+@pytest.mark.parametrize(("most_comparisons", "most_binned"), [(0, 0), (0, 200), (10**8, 0)])
 @pytest.mark.parametrize("n", [5, 31, 200])
-def test_the_bets_on_subjects_have_won_at_the_limit(n, most_comparisons, monkeypatch):
+def test_the_bets_on_subjects_have_won_at_the_limit(n, most_comparisons, most_binned, monkeypatch):
+    monkeypatch.setattr(bets, "_MOST_BINNED_SUBJECTS", most_binned)
     monkeypatch.setattr(bets, "_MOST_COMPARISONS", most_comparisons)
     rng, delta = np.random.default_rng(n), 0.3
     for decimals in (0, 5):
