@@ -90,13 +90,13 @@ def paired_figures(
         return few * math.log1p(-stake)
 
     stakes = _stakes(few, _PAIRED_DEVIATIONS, delta)
-    worked_out = stakes
-    if many > _MOST_ROWS_FOR_ALL_STAKES:  # any bet may be written off, so keep the most promising
+    if many <= _MOST_ROWS_FOR_ALL_STAKES:
+        products = list(map(log_product, stakes))
+    else:  # any bet may be written off, so work out only the most promising
         deviation = leads[: positives.shape[1]].std() * many / negatives.shape[1] * math.sqrt(2)
-        worked_out = stakes[
-            np.abs(np.log(np.divide(deviation + 1e-9, _PAIRED_DEVIATIONS))).argmin()
-        ]
-    products = [log_product(s) if np.isin(s, worked_out) else few * math.log1p(-s) for s in stakes]
+        best = np.abs(np.log(_PAIRED_DEVIATIONS) - math.log(deviation + 1e-9)).argmin()
+        products = (few * np.log1p(-stakes)).tolist()
+        products[best] = log_product(stakes[best])
     return {
         "loss": round(-2 * many * leads.sum()) / (2 * few * many),
         "log_products": products,
