@@ -3,6 +3,7 @@
 import itertools
 import math
 import warnings
+from contextlib import suppress
 from unittest import mock
 
 import numpy as np
@@ -17,6 +18,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from skpacbayes import model_selection, risks
 from skpacbayes._certify import split_search
 from skpacbayes._proof import splits
+from skpacbayes._proof.risk import TooFewRowsError
 from skpacbayes.model_selection import PACBayesCV
 
 from . import common
@@ -97,7 +99,11 @@ def trial(number, seed, world, model, data, n, risk, is_sorted=False, has_fault=
     search.fit(X, y, subjects=subjects)
     if has_fault:
         search._kept = search._kept._replace(log_ratio=0.0)
-    return [excess(search.certify(X, y, delta), search, world) > 0 for delta in DELTAS]
+    false = dict.fromkeys(DELTAS, False)
+    for delta in DELTAS:
+        with suppress(TooFewRowsError):  # a quantile that is refused is not false
+            false[delta] = excess(search.certify(X, y, delta), search, world) > 0
+    return list(false.values())
 
 
 def measure(n_trials, **case):

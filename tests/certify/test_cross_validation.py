@@ -237,6 +237,12 @@ def test_a_fit_that_fails_says_why_and_leaves_no_model(model, message):
         check_is_fitted(model)
 
 
+def test_few_rows_give_a_quantile_as_they_would_in_a_test_set():
+    rows, y = X[:130], TARGET[:130]
+    for seed in range(8):
+        assert search(Ridge(), random_state=seed, n_draws=8).fit(rows, y).certify(rows, y).bound < 2
+
+
 def test_too_few_rows_for_a_quantile():
     with pytest.raises(ValueError, match="No distance can be certified from 20 rows"):
         search(Ridge()).fit(X[:20], TARGET[:20]).certify(X[:20], TARGET[:20])
