@@ -4,6 +4,7 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
@@ -23,8 +24,10 @@ def one_split(args, table, seed):
     X, X_test, y, y_test = common.split_table(args.data, table, seed)
     clf = PACBayesMLPClassifier(random_state=seed)
     certificate, seconds = timed(lambda: clf.fit(X, y).certify(X, y, DELTA))
+    kept = clone(clf).set_params(keep="posterior").fit(X, y)
     return {
         "bound": certificate.bound,
+        "posterior_bound": kept.certify(X, y, DELTA).bound,
         "prior_holdout_bound": certificate.prior_holdout_bound,
         "test_error": 1 - clf.score(X_test, y_test),
         "seconds": seconds,

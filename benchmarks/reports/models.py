@@ -19,6 +19,7 @@ SUMMARY = {
     "bound ÷ `MLPClassifier`'s": lambda r: r["bound"] / r["rival_bounds"]["mlp"],
     "bound ÷ the best rival's": lambda r: r["bound"] / min(r["rival_bounds"].values()),
     "bound ÷ a hold-out test of our own prior": lambda r: r["bound"] / r["prior_holdout_bound"],
+    'bound with `keep="posterior"` ÷ the default\'s': lambda r: r["posterior_bound"] / r["bound"],
     "test error − `MLPClassifier`'s, in points": lambda r: (
         100 * (r["test_error"] - r["peer_test_error"])
     ),
