@@ -183,10 +183,10 @@ def risk_to_refute(prospects: Prospects, forecast: Forecast) -> float:
 
 
 def risk_that_refutes(bound: float, n: int) -> float:
-    """Return the share of n losses at which a stable learner has 3.5 nats against this bound."""
+    """Return the share of n losses at which a stable learner has 4 nats against this bound."""
     stake = HELD_OUT * _stake(bound, bet_size(n), bound)
     for_hit, for_miss = math.log1p(stake * bound), math.log1p(stake * (bound - 1))
-    return max(0.1 / n, (for_hit - 3.5 / n) / (for_hit - for_miss))
+    return max(0.1 / n, (for_hit - 4 / n) / (for_hit - for_miss))
 
 
 def keep(

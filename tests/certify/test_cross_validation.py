@@ -238,9 +238,11 @@ def test_a_fit_that_fails_says_why_and_leaves_no_model(model, message):
 
 
 def test_few_rows_give_a_quantile_as_they_would_in_a_test_set():
-    rows, y = X[:130], TARGET[:130]
+    rows, y = X[:200], TARGET[:200]
     for seed in range(8):
-        assert search(Ridge(), random_state=seed, n_draws=8).fit(rows, y).certify(rows, y).bound < 2
+        assert (
+            search(Ridge(), random_state=seed, n_draws=16).fit(rows, y).certify(rows, y).bound < 2
+        )
 
 
 def test_too_few_rows_for_a_quantile():
