@@ -201,6 +201,7 @@ SETTINGS = {
 
 
 FEWER_TRIALS = {
+    **{name: 200 for name in SETTINGS if name.startswith(("posterior-", "random-encoded"))},
     "fixed-search-risks": 150,
     "subjects-precision": 150,
     "subjects-recall": 150,
