@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._checks.freshness import check_fresh
 from .._checks.steps import acts_row_by_row, acts_row_by_row_in_equal_batches
+from .._data.containers import on_copy
 from .._data.estimators import nesting, parts
 from .._data.fingerprints import data_fingerprint, digest, predictions_fingerprint
 from .._data.labels import classes_of, read_labels, read_numbers
 from .._data.sklearn_private import count_rows
 from .._data.subjects import read_subjects
-from .._data.table import on_copy
 from .._proof.claims import Candidate, SampleClaim
 from .._proof.proofs import HoldoutProof
 from .._proof.risk import Output

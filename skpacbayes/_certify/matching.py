@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from .._data.cells import is_from
+from .._data.containers import on_copy
 from .._data.fingerprints import digest, predictions_fingerprint, same_predictions
 from .._data.rows import chunks
-from .._data.table import Table, is_from, on_copy
+from .._data.table import Table
 from .._show.certificate import Certificate, JointCertificate
 from .wrapped_model import Certifiable
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from .._checks import reuse
 from .._checks.steps import acts_row_by_row
+from .._data.containers import on_copy, take_rows
 from .._data.fingerprints import digest, predictions_fingerprint
 from .._data.labels import classes_of
-from .._data.table import on_copy, take_rows
 from .._proof.claims import Candidate
 from .._proof.risk import Output
 from .._proof.sample import Sample, some_of

@@ -6,10 +6,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from .._data.containers import on_copy, take_rows
 from .._data.fingerprints import data_fingerprint, digest
 from .._data.labels import read_labels
 from .._data.sklearn_private import count_rows
-from .._data.table import on_copy, take_rows
 from .._proof.claims import Candidate
 from .._proof.proofs import HoldoutProof
 from .._proof.risk import Output

@@ -25,6 +25,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._checks.freshness import Remembering
 from .._checks.reuse import subject_marks
 from .._checks.steps import StepAudit
+from .._data.containers import on_copy
 from .._data.estimators import nesting
 from .._data.sklearn_private import (
     BaseSearchCV,
@@ -32,7 +33,6 @@ from .._data.sklearn_private import (
     HalvingGridSearchCV,
     HalvingRandomSearchCV,
 )
-from .._data.table import on_copy
 from .._proof.claims import Candidate, SampleClaim
 from .request import Request
 

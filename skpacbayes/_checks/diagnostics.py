@@ -17,10 +17,11 @@ from sklearn.metrics import euclidean_distances
 
 from .. import bounds
 from .._data.alerts import warn
+from .._data.cells import Cells
 from .._data.estimators import parts
 from .._data.rows import Matrix, combine, hash_rows
 from .._data.sklearn_private import GroupsConsumerMixin
-from .._data.table import Cells, Documents, Table
+from .._data.table import Documents, Table
 
 MANY_COPIES = 3
 _ALARM_NATS = 16.0  # chance gives a log likelihood ratio this high less than once in a million

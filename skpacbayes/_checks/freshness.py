@@ -11,11 +11,14 @@ from typing import Any
 import joblib
 import numpy as np
 
+from .._data.cells import Cells
+from .._data.containers import is_dataset, on_copy
 from .._data.estimators import parts
+from .._data.fingerprints import row_hashes
 from .._data.labels import coarse_labels, encode_labels, read_labels
-from .._data.rows import Matrix
+from .._data.rows import Matrix, mix
 from .._data.sklearn_private import count_rows
-from .._data.table import Cells, Table, is_dataset, on_copy
+from .._data.table import Table
 from . import reuse
 from .diagnostics import Conditions, Finding, conditions, dependence_findings
 
@@ -78,7 +81,7 @@ def plain_rows(X: Any) -> Matrix | None:
         if len(columns) > 1 or not _is_detailed(Cells.of(table.column(0)).values):
             return np.stack(columns, axis=1, dtype=np.float32)
     # Documents, records and exact measurements do not meet again by chance. Nor do these pieces.
-    return reuse.cell_hashes(X).view(np.uint16).reshape(-1, 4).astype(np.float32)
+    return mix(row_hashes(reuse.flat_rows(X))).view(np.uint16).reshape(-1, 4).astype(np.float32)
 
 
 def _is_detailed(values: list[float | str | None]) -> bool:

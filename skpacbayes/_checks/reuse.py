@@ -19,12 +19,12 @@ from scipy import stats
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 
-from .._data.containers import as_array, frame_library
+from .._data.cells import is_from
+from .._data.containers import as_array, frame_library, on_copy, take_rows
 from .._data.estimators import nesting, parts
 from .._data.fingerprints import data_fingerprint, row_hashes
 from .._data.rows import chunks, mix
 from .._data.sklearn_private import count_rows
-from .._data.table import is_from, on_copy, take_rows
 from ..bounds import clopper_pearson
 from .diagnostics import Finding
 from .summaries import (

@@ -21,7 +21,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import AdditiveChi2Sampler
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from .._data.table import on_copy, take_rows
+from .._data.containers import on_copy, take_rows
 
 _STATELESS = (
     preprocessing.Binarizer,

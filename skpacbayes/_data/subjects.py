@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from .cells import factorize, is_missing
-from .containers import as_array, check_indexes, one_for_each_row
+from .containers import as_array, one_for_each_row
 from .labels import warn_of_spellings
-
-__all__ = ["check_indexes", "known_subjects", "read_subjects"]
 
 _WIDEST_PADDING = 12
 

@@ -18,23 +18,11 @@ from .containers import (
     frame_column,
     frame_library,
     is_categorical,
-    is_dataset,
-    on_copy,
     take_rows,
 )
 from .sklearn_private import count_rows
 
 _FEW_ROWS = 32  # among which finding the distinct cells costs more than it saves
-__all__ = [
-    "Cells",
-    "Documents",
-    "Table",
-    "as_array",
-    "is_dataset",
-    "is_from",
-    "on_copy",
-    "take_rows",
-]
 
 
 class Column:

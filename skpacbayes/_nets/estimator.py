@@ -19,9 +19,10 @@ from .._certify.wrapped_model import Certifiable, WrappedModel
 from .._checks.diagnostics import find_row_numbers
 from .._checks.reuse import FAULTS, MEMORY, reused_share
 from .._data.alerts import warn
+from .._data.containers import check_indexes
 from .._data.labels import coarse_labels, read_labels, read_numbers
 from .._data.settings import draw_seed, record_settings
-from .._data.subjects import check_indexes, read_subjects
+from .._data.subjects import read_subjects
 from .._data.table import Table
 from .._proof.record import check_format
 from ..risks import RiskLike

@@ -11,7 +11,8 @@ import numpy as np
 from sklearn.base import clone
 
 from .._checks.steps import StepAudit, acts_row_by_row
-from .._data.table import Table, holds_numbers, on_copy
+from .._data.containers import on_copy
+from .._data.table import Table, holds_numbers
 from .fitted.encoding import DenseEncoder, Encoder, PlainEncoder, SparseEncoder
 from .settings import Settings
 

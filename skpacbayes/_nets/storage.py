@@ -68,5 +68,5 @@ def without_rows(record: dict[str, Any]) -> dict[str, Any]:
     subjects = record.get("subjects")
     summary = TrainingSet.of(prints, record["prior_indices"], subjects)
     fields = {name: value for name, value in record.items() if name != "subjects"}
-    fields["training_set"] = pack(dataclasses.replace(summary, is_scored_by_position=True))
+    fields["training_set"] = pack(dataclasses.replace(summary, is_migrated=True))
     return {"_model": fields, MEMORY: prints.memory(subjects)}

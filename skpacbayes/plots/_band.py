@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._certify.monitor import read_limits
+from .._data.containers import check_indexes
 from .._data.labels import read_numbers
-from .._data.subjects import check_indexes
 from .._proof.risk import risk_class
 from .._show import report as _report
 from .._show.certificate import Certificate

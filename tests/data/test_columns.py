@@ -5,7 +5,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from skpacbayes._data.table import Cells, Table
+from skpacbayes._data.cells import Cells
+from skpacbayes._data.table import Table
 
 WORDS = ["b", None, "a", "", "a\0b", "a\0c", "(0.0, 5.0]", "(0, 5]"]
 TIMES = pd.date_range("2020", periods=2, tz="UTC")

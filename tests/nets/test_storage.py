@@ -8,6 +8,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sklearn
 import skops.io
@@ -223,3 +224,11 @@ def test_an_older_model_forgets_its_rows_and_certifies_the_same_after_saving(nam
     new_subjects = np.arange(10**6, 10**6 + len(y) - 9) if first.unit else None
     with pytest.raises(ValueError, match="needs a fresh sample"):
         pickle.loads(content).certify(X[9:], y[9:], holdout=True, subjects=new_subjects)
+
+
+def test_a_stored_encoder_still_reads_arrows_nanoseconds_as_integers():
+    clf, case = stored("format-3/arrow-times")
+    times = pa.array(np.multiply(case["days"], 86400 * 10**9)).cast(pa.timestamp("ns"))
+    X = pa.table({"at": times, "site": case["site"]})
+    assert clf.predict(X).tolist() == case["predictions"]
+    assert clf.certify(X, case["y"]).bound == pytest.approx(case["certificate"]["bound"])

@@ -14,8 +14,8 @@ from ..._certify.request import Request, issue
 from ..._certify.workflow import certify_training_rows, ranking_candidate
 from ..._certify.wrapped_model import WrappedModel
 from ..._checks.reuse import record_whole_set
+from ..._data.containers import on_copy, take_rows
 from ..._data.fingerprints import digest, predictions_fingerprint
-from ..._data.table import on_copy, take_rows
 from ..._proof.risk import Output
 from ..._show.certificate import Certificate, JointCertificate
 from ...risks import RiskLike

@@ -18,9 +18,9 @@ from ..._certify.holdout import holdout_claim
 from ..._certify.request import Request, issue
 from ..._certify.wrapped_model import WrappedModel
 from ..._checks.reuse import record_whole_set
+from ..._data.containers import on_copy
 from ..._data.estimators import nesting
 from ..._data.fingerprints import digest, predictions_fingerprint
-from ..._data.table import on_copy
 from ..._proof import rules
 from ..._proof.claims import Candidate, SampleClaim
 from ..._proof.losses import ErrorQuantile, OutsideInterval, one_minus

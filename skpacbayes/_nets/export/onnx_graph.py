@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..._certify.matching import FINGERPRINT_KEY, open_session, run
+from ..._data.containers import on_copy
 from ..._data.fingerprints import digest
-from ..._data.table import Table, on_copy
+from ..._data.table import Table
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from ..._data.table import Cells, Table
+from ..._data.cells import Cells
+from ..._data.table import Table
 
 _OPSETS = {"": 20, "ai.onnx.ml": 3}
 _DOUBLE, _TEXT = np.dtype(np.float64), np.dtype(object)

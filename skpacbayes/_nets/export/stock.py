@@ -18,7 +18,8 @@ from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, OrdinalEncoder, S
 
 from ..._checks.steps import acts_row_by_row
 from ..._data.cells import spell
-from ..._data.table import Table, on_copy
+from ..._data.containers import on_copy
+from ..._data.table import Table
 from ..fitted.encoding import TAIL_START, DenseEncoder, SparseEncoder, kinds_of
 from ..fitted.predictor import MLPPredictor
 from .stock_readers import AS_NUMBERS, BY_NAME, Steps, call, read_numbers, read_text, select_columns

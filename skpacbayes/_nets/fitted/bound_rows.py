@@ -16,10 +16,11 @@ from ..._certify.wrapped_model import NOTHING_OUTSIDE, BoundRows, ScoringModel, 
 from ..._checks.diagnostics import Finding, conditions, dependence_findings
 from ..._checks.reuse import FAULTS, find_reused_rows, find_reused_subjects
 from ..._checks.steps import StepAudit, acts_row_by_row
+from ..._data.containers import on_copy, take_rows
 from ..._data.fingerprints import data_fingerprint, row_hashes
 from ..._data.labels import coarse_labels, encode_labels, read_labels, read_numbers
 from ..._data.rows import Matrix, chunks, combine, stored_width
-from ..._data.table import Table, on_copy, take_rows
+from ..._data.table import Table
 from ..._proof.budget import MOST_SHAPES
 from ..._proof.claims import Candidate
 from ..._proof.risk import Output

@@ -14,9 +14,10 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ..._data.cells import LONG_INTEGER, MAX_CATEGORIES, spell, trimmed
+from ..._data.cells import LONG_INTEGER, MAX_CATEGORIES, Cells, spell, trimmed
+from ..._data.containers import on_copy
 from ..._data.rows import Matrix, chunks
-from ..._data.table import Cells, Table, on_copy
+from ..._data.table import Table
 from .reading import Unmatched, check_matches, warn_of_empty_columns
 
 # Scaled values grow about linearly up to this size, and logarithmically beyond it.

@@ -101,7 +101,7 @@ class TrainingSet:
     sorted_labels: str  # their digest
     scales: np.ndarray  # a rough centre and spread of each sketch, and of y
     sums: np.ndarray  # in units of their tolerance, and rounded to it
-    is_scored_by_position: bool = False  # as before format 4, if the rows come in their own order
+    is_migrated: bool = False  # from before format 4
 
     @classmethod
     def of(
@@ -155,7 +155,7 @@ class TrainingSet:
             order, _ = _hash_order(keyings[0], owners, ranks)
         # Equal rows that stood together would look like a run of dependent ones.
         order = order[np.argsort(mix(counters(n)))]
-        if self.is_scored_by_position and is_in_order:
+        if self.is_migrated and is_in_order:  # so that its draws meet the rows as they did
             order = np.arange(n)
         if subjects is not None:
             if owners is not None and _n_distinct(combine(subjects, owners)) > self.n_units:

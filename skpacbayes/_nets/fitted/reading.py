@@ -12,10 +12,10 @@ from scipy import sparse, stats
 from sklearn.utils.validation import validate_data
 
 from ..._data.alerts import warn
-from ..._data.cells import MAX_CATEGORIES, as_number, trimmed
+from ..._data.cells import MAX_CATEGORIES, Cells, as_number, is_from, trimmed
 from ..._data.containers import as_array
 from ..._data.sklearn_private import check_n_features
-from ..._data.table import Cells, Documents, Table, is_from
+from ..._data.table import Documents, Table
 
 # Of Fisher's test. Rare values count in pairs, so the real chance of a false alarm is higher.
 _LEVEL = 1e-7
@@ -51,6 +51,8 @@ def read_table(estimator: Any, X: Any, *, reset: bool = False) -> Table:
             f"X has the shape {X.shape}, and this estimator takes flat rows. Pass "
             "X.reshape(len(X), -1), which Wavelets takes too, or use PACBayesTorchClassifier."
         )
+    if is_from("pyarrow", X, "Table") and not reset and estimator._model.training_set.is_migrated:
+        X = _as_in_format_3(X, encoder)
     table = Table(X)
     if not reset and _has_fitted_columns(estimator, X, table):
         return table
@@ -67,6 +69,15 @@ def read_table(estimator: Any, X: Any, *, reset: bool = False) -> Table:
     fitted = getattr(estimator, "_column_names", getattr(estimator, "feature_names_in_", ()))
     _check_names(names, tuple(fitted))
     return table
+
+
+def _as_in_format_3(X: Any, encoder: Any) -> Any:
+    """Give a stored encoder the integers that it once made of Arrow's times in nanoseconds."""
+    kinds = dict(zip(getattr(encoder, "numeric", ()), getattr(encoder, "kinds", ()), strict=False))
+    for column, field in enumerate(X.schema):
+        if kinds.get(column) == "numbers" and getattr(field.type, "unit", "") == "ns":
+            X = X.set_column(column, field.name, X[column].cast("int64"))
+    return X
 
 
 def _has_fitted_columns(estimator: Any, X: Any, table: Table) -> bool:
