@@ -77,8 +77,9 @@ def waves_of(X: Any) -> dict[str, Any] | None:
     columns, n_varying = [], 0
     with suppress(TypeError, ValueError):  # not a table
         table = Table(X)
-        for column in range(0, table.n_columns, 1 + table.n_columns // _MOST_COLUMNS):
-            values = table.column(column)
+        width = 1 if table.is_sparse else table.n_columns
+        for column in range(0, width, 1 + width // _MOST_COLUMNS):
+            values = _values(table, column)
             if isinstance(values, np.ndarray):
                 values = values[np.isfinite(values)]
                 if len(np.unique(values)) > _FEWEST_VALUES:
@@ -107,6 +108,11 @@ def has_waves(X: Any, waves: dict[str, Any]) -> bool:
 def _wave_sums(table: Table, columns: list[list[Any]]) -> np.ndarray:
     sums = np.zeros(_N_WAVES)
     for column, centre, spread in columns:
-        values = shrunk(np.asarray(table.column(column), dtype=np.float64), centre, spread)
+        values = shrunk(np.asarray(_values(table, column), dtype=np.float64), centre, spread)
         sums += [np.sin(k * values / 2 + k + column).sum() for k in range(2, _N_WAVES + 2)]
     return sums
+
+
+def _values(table: Table, column: int) -> Any:
+    """Return a column's cells. All that a sparse table holds counts as one column."""
+    return table.sparse_numbers("").data if table.is_sparse else table.column(column)

@@ -44,9 +44,8 @@ def test_a_models_predictions_give_the_bounds_of_its_holdout(extras):
     for baseline in (None, OLD):
         own = certify(MODEL, X, Y, holdout=True, risk=risk, baseline=baseline, **extras)
         other = baseline and baseline.predict(X)
-        assert bounds_of(certify_predictions(Y, SAID, risk=risk, baseline=other, **extras)) == (
-            bounds_of(own)
-        )
+        found = certify_predictions(Y, SAID, risk=risk, baseline=other, labels=[0, 1], **extras)
+        assert bounds_of(found) == bounds_of(own)
 
 
 def test_so_do_its_scores():

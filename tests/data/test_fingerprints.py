@@ -23,7 +23,10 @@ def test_fingerprints_tell_the_model_and_the_data():
     assert not matches(joint, clf)
     assert not matches(clf.certify(X, y), quick(random_state=1).fit(X, y))
     assert not matches(Evidence(0.1, None, 1, 100).certify(), model)
-    for array in (model[-1].coefs_[1], model[0].named_transformers_["numbers"][-3].mean_):
+    for array in (
+        model[-1].coefs_[1],
+        model[0].named_transformers_["numbers"].named_steps["scale"].mean_,
+    ):
         saved, array.flat[0] = array.flat[0], 0.123
         assert not matches(joint, model)
         array.flat[0] = saved

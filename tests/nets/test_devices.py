@@ -96,7 +96,7 @@ def test_a_search_runs_on_dask():
     ):
         spread.fit(X, y)
         assert any(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-        certificate = certify(spread.best_estimator_.set_params(n_jobs=2), X, y, n_candidates=4)
+        certificate = certify(spread.best_estimator_.set_params(n_jobs=2), X, y)
     np.testing.assert_array_equal(*(s.cv_results_["mean_test_score"] for s in (serial, spread)))
     assert certify(spread, X, y) == certify(serial, X, y)
     assert certificate.bound == certify(serial, X, y).bound

@@ -150,7 +150,7 @@ def test_a_stored_operating_point_still_predicts_and_knows_its_rows():
         certify(model, X[9:], y[9:], holdout=True)
 
 
-@pytest.mark.parametrize("folder", ["format-2", "format-3"])
+@pytest.mark.parametrize("folder", ["format-2", "format-3", "format-4"])
 def test_a_stored_monitor_goes_on_where_it_stopped(folder):
     monitor, case = stored(f"{folder}/monitor")
     assert monitor.certificate == Certificate.from_dict(case["certificate"])
@@ -180,9 +180,10 @@ def test_a_stored_regression_model_still_predicts_and_knows_its_rows(name):
         certify(model, X[9:], y[9:], holdout=True)
 
 
-def test_stored_certificates_of_every_kind_of_risk_still_verify():
-    certificates, case = stored("format-3/predictions")
-    assert len(certificates) == 7
+@pytest.mark.parametrize(("folder", "count"), [("format-3", 7), ("format-4", 8)])
+def test_stored_certificates_of_every_kind_of_risk_still_verify(folder, count):
+    certificates, case = stored(f"{folder}/predictions")
+    assert len(certificates) == count
     for certificate, values in zip(certificates, case["certificates"], strict=True):
         assert type(certificate).from_dict(values) == certificate
         assert certificate.to_dict() == values
@@ -232,3 +233,33 @@ def test_a_stored_encoder_still_reads_arrows_nanoseconds_as_integers():
     X = pa.table({"at": times, "site": case["site"]})
     assert clf.predict(X).tolist() == case["predictions"]
     assert clf.certify(X, case["y"]).bound == pytest.approx(case["certificate"]["bound"])
+
+
+@pytest.mark.parametrize(
+    "name", ["prior", "posterior", "random", "module", "regressor", "cross-validation"]
+)
+def test_format_4_still_opens(name):
+    model, case = stored(f"format-4/{name}")
+    X, y = np.array(case["X"]), np.array(case["y"])
+    np.testing.assert_allclose(model.predict(X), case["predictions"], rtol=1e-6)
+    old = Certificate.from_dict(case["certificate"])
+    assert old.to_dict() == case["certificate"]
+    old.verify()
+    assert matches(old, model, X, y)
+    fresh = pickle.loads(pickle.dumps(model)).certify(X, y)
+    assert (fresh.n_samples, fresh.bound) == (old.n_samples, pytest.approx(old.bound, rel=0.02))
+    assert fresh.ledger == pytest.approx(old.ledger)
+    new_subjects = np.arange(1000, 1111) if old.unit else None
+    with pytest.raises(ValueError, match="needs a fresh sample"):
+        certify(model, X[9:], y[9:], holdout=True, subjects=new_subjects)
+
+
+def test_a_stored_export_knows_its_rows_and_its_subjects():
+    model, case = stored("format-4/export")
+    X, y = np.array(case["X"]), np.array(case["y"])
+    assert model.predict(X).tolist() == case["predictions"]
+    assert matches(Certificate.from_dict(case["certificate"]), model, X, y)
+    with pytest.raises(ValueError, match="from the training set"):
+        certify(model, X[9:], y[9:], holdout=True, subjects=np.arange(1000, 1111))
+    with pytest.raises(ValueError, match="the very IDs"):
+        certify(model, *blobs(120, seed=1), holdout=True, subjects=case["subjects"])
