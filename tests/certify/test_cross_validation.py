@@ -132,7 +132,8 @@ def test_rows_that_only_the_model_tells_apart_may_not():
     rows = 2**62 + 4096 * (np.arange(300)[:, None] // 2) + np.arange(300)[:, None] % 2
     y = Y[np.arange(300) // 2]  # so that each pair's hashes tie, in float64
     model = search(make_pipeline(OneHotEncoder(handle_unknown="ignore"), MultinomialNB(alpha=0.01)))
-    assert model.fit(rows, y).certify(rows, y).bound > 0.4
+    with pytest.warns(NotRigorousWarning, match="exact copy"):
+        assert model.fit(rows, y).certify(rows, y).bound > 0.4
     with pytest.raises(ValueError, match="not the rows"):
         model.certify(rows[::-1], y[::-1])
 
