@@ -23,6 +23,7 @@ STUDIES = {
     "deployment": models.deployment,
     "guarantees": claims.guarantees,
     "coverage": claims.coverage,
+    "split-coverage": cross_validation.split_coverage,
     "false-alarms": claims.false_alarms,
     "reuse": reuse.reuse,
 }
