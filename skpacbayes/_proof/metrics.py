@@ -14,13 +14,14 @@ from .budget import HALVES, Budget
 from .error_rates import ClassError, Groups, class_conditions, group_conditions, spelled
 from .proofs import Proof, ratio_difference
 from .record import Record
-from .risk import Output, Printed, Risk, Statement, all_recordable, recordable
+from .risk import Output, Printed, Risk, Statement, all_recordable, recordable, tally
 from .rules import UPPER, Limit
 from .sample import Mean, Sample, some_of
 
 _MOST_NAMED = 20  # classes or groups, in a certificate's words
 # The most groups for which their pairs are tested. For a lower limit, more pairs would cost more δ.
 _MOST_PAIRED_GROUPS = {UPPER: 100, -UPPER: 3}
+_RANKED = "{:,} rows of the class, ranked against {:,} others"
 _RATES = {
     "error": "the share of rows that the model gets wrong",
     "selection": "the share of rows that the model labels {!r}",
@@ -116,6 +117,15 @@ class BalancedError(Risk):
         shares = self._shares(proof.sample)
         labels = [label for label in proof.sample.listed if label in shares]
         return _few(labels, lambda one: f"in class {one!r}, {ClassError(one).observed(proof)}")
+
+    @classmethod
+    def recounted(cls, record: Record, arithmetic: Mapping[str, Any]) -> str | None:
+        classes, sizes = record._definition.get("classes"), arithmetic.get("sizes", [0])
+        if not (classes and all(sizes)):
+            return None
+        counts = zip(classes, arithmetic["errors"], sizes, strict=True)
+        texts = [f"in class {one!r}, {tally(k, n, ClassError.verb)}" for one, k, n in counts]
+        return _few(texts, str)
 
     @classmethod
     def from_record(cls, record: Record) -> Risk | None:
@@ -231,10 +241,18 @@ class MacroF1(Risk):
 
     def observed(self, proof: Proof) -> str:
         def score(label: Any) -> str:
-            jaccard = 1 - proof.measure(F1(label).mean(proof.sample))
-            return f"an F1 of {2 * jaccard / (1 + jaccard):.1%} for {label!r}"
+            return _f1_text(label, proof.measure(F1(label).mean(proof.sample)))
 
         return _few(self._labels(proof.sample), score)
+
+    @classmethod
+    def recounted(cls, record: Record, arithmetic: Mapping[str, Any]) -> str | None:
+        if not (classes := record._definition["classes"]) or arithmetic["rule"] != "macro_f1":
+            return None
+        right, true, said = (np.array(arithmetic[name]) for name in ("right", "true", "said"))
+        counted = true + said - right
+        losses = np.where(counted > 0, (counted - right) / np.maximum(counted, 1), 1.0)
+        return _few(list(zip(classes, losses, strict=True)), lambda one: _f1_text(*one))
 
     @classmethod
     def from_record(cls, record: Record) -> Risk | None:
@@ -315,7 +333,13 @@ class RocAuc(Risk):
     def observed(self, proof: Proof) -> str:
         sample, n = proof.sample, int(self._scores(proof)[1].sum())
         among = "" if sample.subjects is None else f", in {sample.n:,} subjects"
-        return f"{n:,} rows of the class, ranked against {len(sample.truth) - n:,} others{among}"
+        return _RANKED.format(n, len(sample.truth) - n) + among
+
+    @classmethod
+    def recounted(cls, record: Record, arithmetic: Mapping[str, Any]) -> str | None:
+        if "n_positives" not in (pairs := arithmetic.get("pairs", {})):
+            return None
+        return _RANKED.format(pairs["n_positives"], pairs["n_negatives"])
 
     @classmethod
     def from_record(cls, record: Record) -> Risk | None:
@@ -427,11 +451,18 @@ class Gap(Risk):
         means = dict(zip(sample.groups[self].names, self._means(sample), strict=True))
 
         def rate(name: str) -> str:
-            if not (n := len(sample.terms(proof.row_counts(means[name]), means[name].rows))):
-                return f"no rows in {name!r}"
-            return f"{proof.measure(means[name]):.1%} of {n:,} {sample.unit or 'row'}s in {name!r}"
+            n = len(sample.terms(proof.row_counts(means[name]), means[name].rows))
+            return _rate_text(name, proof.measure(means[name]), n, sample.unit or "row")
 
         return _few(list(means), rate)
+
+    @classmethod
+    def recounted(cls, record: Record, arithmetic: Mapping[str, Any]) -> str | None:
+        if arithmetic["rule"] != "pairs_of_groups":
+            return None
+        names, counts = record._definition["groups"], arithmetic["counts"]
+        groups = list(zip(names, counts, arithmetic["sizes"], strict=True))
+        return _few(groups, lambda one: _rate_text(one[0], one[1] / max(1, one[2]), one[2], "row"))
 
     @classmethod
     def from_record(cls, record: Record) -> Risk | None:
@@ -461,6 +492,15 @@ class Gap(Risk):
         if record._definition["metric"]:
             return f"the lowest group's {rate} is {printed.metric} of the highest group's"
         return f"no two of the groups differ in the {rate} by more than {printed.difference}"
+
+
+def _rate_text(name: str, rate: float, n: int, unit: str) -> str:
+    return f"{rate:.1%} of {n:,} {unit}s in {name!r}" if n else f"no rows in {name!r}"
+
+
+def _f1_text(label: Any, loss: float) -> str:
+    jaccard = 1 - loss
+    return f"an F1 of {2 * jaccard / (1 + jaccard):.1%} for {label!r}"
 
 
 def _has_label(record: Record) -> bool:

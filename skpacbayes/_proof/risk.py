@@ -217,6 +217,11 @@ class Risk:
             return None
 
     @classmethod
+    def recounted(cls, record: Record, arithmetic: Mapping[str, Any]) -> str | None:
+        """Word what was observed of several means again, if the last rule holds their counts."""
+        return None
+
+    @classmethod
     def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
         """Tell whether a limit's rules were given this risk's own parameters."""
         stated = record._definition["range"]

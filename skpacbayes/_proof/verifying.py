@@ -138,8 +138,10 @@ def _are_of_one_sample(record: Record, upper: Figures, lower: Figures) -> bool:
 
 
 def _is_as_observed(record: Record) -> bool:
-    """Compare the counts or the means in `observed` with the measured risk, if it is one mean."""
+    """Compare the counts or the means in `observed` with the figures on record."""
     risk, texts = risk_class(record), record.observed.split(FOR_BASELINE)
+    if (recounted := risk.recounted(record, record.arithmetic or {})) is not None:
+        return set(texts) == {recounted}
     wordings = Risk.observed, ErrorQuantile.observed, MeanScore.observed
     is_known = risk is not Risk and risk.observed in wordings
     if not (is_known and record.n_samples) or "no rows" in texts or _POOLED.search(texts[0]):

@@ -9,11 +9,13 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 
 import skpacbayes as sp
 from skpacbayes import risks
 from skpacbayes._data.containers import as_array
+from skpacbayes.model_selection import PACBayesCV
 
 from ..helpers import quick
 
@@ -160,6 +162,7 @@ def classified(d):
         sp.derandomize(clf, d.X, d.word)[1],
         sp.operating_point(clf, d.X, d.word, recall=0.5, pos_label="yes")[1],
         clf.predict(d.X).tolist(),
+        sp.matches(clf.certify(d.X, d.word), clf, d.X, d.word),
     )
 
 
@@ -173,6 +176,11 @@ def with_a_module(d):
     torch.manual_seed(0)
     clf = sp.PACBayesTorchClassifier(torch.nn.Linear(2, 2), pretrain_epochs=2, random_state=0)
     return clf.fit(d.X, d.y).certify(d.X, d.y)
+
+
+def cross_validated(d):
+    search = PACBayesCV(DummyClassifier(), n_draws=2, random_state=0)
+    return search.fit(d.X, d.word, subjects=d.who).certify(d.X, d.word)
 
 
 CALLS = {
@@ -195,7 +203,12 @@ CALLS = {
     "holdout": lambda d: sp.certify(FOREIGN, d.X, d.y, holdout=True, subjects=d.who),
     "monitor": monitored,
 }
-FITS = {"classifier": classified, "regressor": regressed, "module": with_a_module}
+FITS = {
+    "classifier": classified,
+    "regressor": regressed,
+    "module": with_a_module,
+    "search": cross_validated,
+}
 
 
 def plain(result):

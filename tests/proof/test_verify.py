@@ -47,6 +47,8 @@ NUMBERS = X[:, 0].round(), X[:, 1].round()
 GIVEN = {"predictor", "assumptions", "majority_error", "prior_holdout_bound", "column"}
 GIVEN |= {"settings", "version", "model_fingerprint", "data_fingerprint", "predictions_fingerprint"}
 SEVERAL_MEANS = {"roc_auc", "balanced_error", "gap", "prediction_error_at_prevalence", "macro_f1"}
+RULES_WITH_COUNTS = {"pairs_of_groups", "exact_classes", "product_of_classes", "macro_f1"}
+RULES_WITH_COUNTS |= {"ranked_pairs", "paired_rankings"}
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +138,8 @@ def is_given(certificate, field):
     kind = certificate.definition["kind"]
     if field == "risk":  # which the user may name
         return kind == "cost" or "group" in certificate.definition
-    return field in GIVEN or (field == "observed" and kind in SEVERAL_MEANS)
+    has_counts = certificate.arithmetic["rule"] in RULES_WITH_COUNTS
+    return field in GIVEN or (field == "observed" and kind in SEVERAL_MEANS and not has_counts)
 
 
 def test_no_edit_of_one_field_changes_what_is_printed_and_still_verifies(issued, monkeypatch):
