@@ -222,7 +222,7 @@ def fit_error_size(data: Labelled, predicted: np.ndarray, regress: Regress | Non
         return constant
     network, guessed = regress(data._replace(labels=(sizes / unit - 1).astype(np.float32)))
     features = np.column_stack([predicted, guessed, np.ones(len(errors))])
-    fitted = np.linalg.lstsq(features, sizes)[0]
+    fitted = np.linalg.lstsq(features, sizes, rcond=None)[0]
 
     def option(strength: float, floor: float) -> tuple[float, ErrorSize]:
         blend = strength * fitted + (1 - strength) * np.array([0, 0, unit])
