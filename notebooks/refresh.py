@@ -58,7 +58,8 @@ def staleness(stored, fresh):
     if (old := words_in(stored)) != (new := words_in(fresh)):
         changes = difflib.unified_diff(old, new, n=3, lineterm="")
         return "its words have changed: " + " ".join(list(changes)[3:30])
-    pairs = list(zip(numbers_in(stored), numbers_in(fresh), strict=False))
+    # A report repeats its bound, which should count once.
+    pairs = sorted(set(zip(numbers_in(stored), numbers_in(fresh), strict=False)))
     moved = [pair for pair in pairs if max(pair) > FAR_APART * min(pair)]
     if len(moved) > SHARE_THAT_MAY_MOVE * len(pairs):
         return f"{len(moved)} of {len(pairs)} figures have moved, such as {moved[0]}"
