@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 import torch
@@ -10,11 +8,8 @@ from skpacbayes._nets.fitted.posterior import as_layers
 from skpacbayes._nets.fitted.reading import read_table
 from skpacbayes._nets.fitted.sampling import fixed_logits
 from skpacbayes._nets.fitting import Labelled
-from skpacbayes._nets.mlp import choosing, defaults, kinds, learned_prior
+from skpacbayes._nets.mlp import choosing, kinds, learned_prior
 from skpacbayes._nets.mlp.bins import Bins, Hats
-from skpacbayes._nets.mlp.choosing import Members
-from skpacbayes._nets.mlp.learned_prior import ChosenPrior
-from skpacbayes._nets.mlp.tasks import Classification, Regression
 from skpacbayes._nets.storage import pack
 from skpacbayes._nets.tensors import CPU
 
@@ -62,7 +57,7 @@ def test_the_choice_follows_the_problem():
 
 def test_an_average_with_bins_is_exported_as_one_network(monkeypatch):
     pair = [kinds.Kind((7, 5), 0.03, n_bins=6), kinds.Kind((4,), 0.03, focus=1, n_members=2)]
-    monkeypatch.setattr(learned_prior, "choose", lambda *_: dict.fromkeys(pair))
+    monkeypatch.setattr(learned_prior, "choose", lambda *_: pair)
     X, y = messy(400)
     clf = auto(pretrain_epochs=15).fit(X, y)
     fixed, certificate = clf.derandomize(X, y)
@@ -184,38 +179,3 @@ def test_a_clean_linear_rule_on_correlated_columns_goes_to_the_exact_solver(monk
     menu = kinds.FOR_CLASSES._replace(candidates=lambda *_: others)
     monkeypatch.setattr(kinds, "FOR_CLASSES", menu)
     assert with_solver < 0.85 * bound()
-
-
-@pytest.mark.parametrize("n_rows", [300, 30_000])
-def test_a_network_that_goes_on_from_its_trial_has_not_seen_its_held_out_rows(n_rows):
-    who = np.repeat(np.arange(n_rows), np.random.default_rng(0).integers(1, 4, n_rows))[:n_rows]
-    data = Labelled(np.zeros((n_rows, 1)), np.zeros(n_rows, int), who)
-    unseen_in_trial = data.folds(*defaults.trial_folds(n_rows, 1))[0]
-    for task in (Classification(None, np.arange(2)), Regression(None)):
-        (held_out,) = task.held_out(data, 1, ChosenPrior.trial_folds)
-        assert held_out.any()
-        assert unseen_in_trial[held_out].all()
-
-
-def test_the_final_training_starts_where_the_trial_ended(monkeypatch):
-    """The bins and the columns' gains must mean the same in both."""
-    made, make = [], Members.__init__
-
-    def record(members, *arguments):
-        make(members, *arguments)
-        made.append((members, members.networks()[0]))
-
-    def flat(network):
-        return np.concatenate(network, axis=None)
-
-    monkeypatch.setattr(Members, "__init__", record)
-    monkeypatch.setattr(choosing, "_N_FINALISTS", 7)
-    monkeypatch.setattr(choosing, "_is_clearly_positive", lambda _: False)
-    auto(pretrain_epochs=3).fit(*blobs(300))
-    continued = [
-        trial.kind
-        for (trial, _), (_, start) in itertools.product(made[:7], made[7:])
-        if np.shape(own := flat(trial.networks()[0])) == flat(start).shape
-        and np.allclose(own, flat(start), atol=1e-6)
-    ]
-    assert len(continued) == 4

@@ -58,7 +58,7 @@ def test_class_weight_raises_recall_and_the_error_stays_unweighted(prior):
 def test_class_weight_moves_a_network_that_can_memorise_its_rows(hidden):
     (X, y), (X_new, y_new) = (blobs(n, n_columns=40, gap=1.0, seed=n) for n in (600, 2000))
     clf = quick(hidden_layer_sizes=hidden, pretrain_epochs=40, class_weight={1: 10}).fit(X, y)
-    assert recall_score(y_new, clf.predict(X_new)) > 0.9  # 0.76 at best without the weight
+    assert recall_score(y_new, clf.predict(X_new)) > 0.95  # 0.76 at best without the weight
 
 
 def test_the_scale_of_small_numbers_does_not_matter():

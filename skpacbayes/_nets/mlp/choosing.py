@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -23,11 +22,7 @@ _FEWEST_ROWS = 60
 _MOST_ROWS = 8000
 _FIRST_STAGE = 0.4  # of a trial, after which the kinds that are clearly behind stop
 _N_FINALISTS = 3
-# Of its steps, for a network that goes on from its trial. The average makes up for the rest.
-_SHARE_IF_AVERAGED = 0.5
-
-# The kinds whose logits are averaged, each with its first weights unless those are random.
-Chosen = dict[Kind, list[np.ndarray] | None]
+_BIN_ROWS = 10_000
 
 
 def n_tried_folds(n_prior_rows: int, n_inputs: int) -> int:
@@ -36,7 +31,7 @@ def n_tried_folds(n_prior_rows: int, n_inputs: int) -> int:
     return defaults.trial_folds(min(n_prior_rows, _MOST_ROWS), n_inputs)[1]
 
 
-def choose(prior: Prior, prior_rows: Labelled) -> Chosen:
+def choose(prior: Prior, prior_rows: Labelled) -> list[kinds.Kind]:
     """Return the kind that does best after a short training, and a second if averaging helps.
 
     Few rows cannot tell the best kinds apart, so then all of those are returned.
@@ -45,7 +40,7 @@ def choose(prior: Prior, prior_rows: Labelled) -> Chosen:
     n_rows, n_inputs = data.rows.shape
     held_out = data.folds(*defaults.trial_folds(n_rows, n_inputs))
     if n_rows < _FEWEST_ROWS or not held_out.any(1).all():
-        return {kinds.narrowed(task.menu.fallback, n_inputs): None}
+        return [kinds.narrowed(task.menu.fallback, n_inputs)]
     is_relu, losses = prior.activation == "relu", task.soft_risk(data, np.nonzero(held_out)[1])
 
     def blend(*logits: np.ndarray) -> np.ndarray:
@@ -67,30 +62,17 @@ def choose(prior: Prior, prior_rows: Labelled) -> Chosen:
         results = ranked(running)[:_N_FINALISTS]
         running = [one for one, _, own in results if not _is_clearly_positive(own - results[0][2])]
         if len(running) == 1 or (is_relu and n_rows <= task.menu.averages_up_to):
-            return _continued(running)
+            return [members.kind for members in running]
         for members in running:
             members.train(1)
             advance()
     (best, logits, best_losses), *others = ranked(running)
-    options = [(best_losses.mean(), [best])] + [
-        (losses(blend(logits, own)).mean(), [best, other])
+    options = [(best_losses.mean(), [best.kind])] + [
+        (losses(blend(logits, own)).mean(), [best.kind, other.kind])
         for other, own, _ in others
         if is_relu and best.kind.hidden and other.kind.hidden
     ]
-    return _continued(min(options, key=lambda option: option[0])[1])
-
-
-def _continued(winners: list[Members]) -> Chosen:
-    """Let each lone network go on from the first member of its trial, which saves many steps."""
-    chosen: Chosen = {}
-    for trial in winners:
-        kind, share = trial.kind, _SHARE_IF_AVERAGED if len(winners) > 1 else 1
-        if kind.hidden and kind.n_members == 1:
-            n_steps, most_epochs = round(share * kind.n_steps), round(share * kind.most_epochs)
-            chosen[replace(kind, n_steps=n_steps, most_epochs=most_epochs)] = trial.first_weights()
-        else:
-            chosen[kind] = None
-    return chosen
+    return min(options, key=lambda option: option[0])[1]
 
 
 def is_wide(rows: Matrix) -> bool:
@@ -131,8 +113,7 @@ class Members:
             rows = rows @ self._whitening[:-1] + self._whitening[-1]
         self._activation, self._rows = prior.activation, Rows(rows, settings.device)
         self._labels, _ = prior.task.targets(data.labels)
-        # From the trial's rows, so that its weights mean the same in the final training.
-        self._bins = Bins.fit(data.rows[:_MOST_ROWS], kind.n_bins) if kind.n_bins else None
+        self._bins = Bins.fit(data.rows[:_BIN_ROWS], kind.n_bins) if kind.n_bins else None
         n_inputs = len(self._bins.columns) if self._bins else data.rows.shape[1]
         members = [
             start or _initial_weights(prior, [n_inputs, *kind.hidden], data.labels[~own], index)
@@ -143,7 +124,7 @@ class Members:
             gains = _focus(
                 data._replace(labels=prior.task.groups(data.labels)), ~held_out, kind.focus
             )
-            weights[0] *= 1 if start else gains
+            weights[0] *= gains
             scales = [self._batched(gains), *[np.ones(1)] * len(kind.hidden)]
         self._trainer: Pretrainer | LogisticSolver
         if kind.ridge:
@@ -176,10 +157,6 @@ class Members:
         weights = torch.tensor(seen, dtype=torch.float32, device=self._rows.device)
         epoch = round(until * self.plan.epochs)
         self._trainer.train(self._rows, self._labels, weights, epoch, advance)
-
-    def first_weights(self) -> list[np.ndarray]:
-        """Return the first member's weights, as the `start` of another training."""
-        return [stack.reshape(-1, *stack.shape[-2:])[0] for stack in self._trainer.weights()]
 
     def networks(self) -> list[list[np.ndarray]]:
         stacks = [stack.reshape(-1, *stack.shape[-2:]) for stack in self._trainer.weights()]

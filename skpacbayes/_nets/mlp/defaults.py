@@ -28,7 +28,6 @@ FROZEN_PRIOR_GRID = ListGrid((1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8))
 KEPT_VARIANCE = 0.01
 # The held-back prior rows join the training after this share of it.
 VALIDATION_UNTIL = 0.6
-N_TRIAL_FOLDS = 4
 
 
 def prior_share_for_numbers(n_rows: int) -> float:
@@ -47,8 +46,7 @@ def n_validation_folds(n_prior: int) -> int:
 
 def trial_folds(n_rows: int, n_inputs: int) -> tuple[int, int]:
     """Return the number of folds, and how many are tried: those that hold out enough rows."""
-    enough = math.ceil(N_TRIAL_FOLDS * 1200 / n_rows)
-    return N_TRIAL_FOLDS, min(N_TRIAL_FOLDS, enough, max(1, 10_000 // n_inputs))
+    return 4, min(4, math.ceil(4 * 1200 / n_rows), max(1, 10_000 // n_inputs))
 
 
 def unit_scales(sizes: list[int], n_rows: int) -> list[np.ndarray]:

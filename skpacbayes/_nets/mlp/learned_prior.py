@@ -16,7 +16,7 @@ from ..fitting import Labelled
 from ..settings import n_prior_rows
 from . import defaults, kinds
 from .bins import Hats
-from .choosing import Chosen, Members, choose, column_squares, is_wide, n_tried_folds
+from .choosing import Members, choose, column_squares, is_wide, n_tried_folds
 from .family import MAX_ROWS, PriorFamily, fixed_grids, lambdas_for_noise, round_down
 from .losses import SHARE_BEYOND
 from .priors import Prior, Start
@@ -43,7 +43,6 @@ class LearnedPrior(Prior):
 
     kind = "learned"
     follows_class_weight = True
-    trial_folds = 1
 
     @property
     def is_encoded(self) -> bool:
@@ -83,7 +82,7 @@ class LearnedPrior(Prior):
             return None
 
         def regress(sizes: Labelled) -> tuple[list[np.ndarray], np.ndarray]:
-            networks, (logits, _) = self._train({narrowed: None}, sizes)
+            networks, (logits, _) = self._train([narrowed], sizes)
             trunk, (last,) = _side_by_side(_on_unscaled_rows(networks, gains))
             return [*as_layers(trunk), last], logits[:, -1]
 
@@ -107,19 +106,20 @@ class LearnedPrior(Prior):
 
     def _networks(self, data: Labelled, gains: np.ndarray) -> Trained:
         """Train on `data`, whose columns were scaled by the factors `gains`."""
-        kind = self.task.menu.given_shape(self.hidden_sizes, self.is_encoded)
-        return self._train({kind: None}, data)
+        return self._train([self.task.menu.given_shape(self.hidden_sizes, self.is_encoded)], data)
 
-    def _train(self, chosen: Chosen, data: Labelled) -> Trained:
+    def _train(
+        self, chosen: list[kinds.Kind], data: Labelled, start: list[np.ndarray] | None = None
+    ) -> Trained:
         """Train and average these kinds.
 
         Held-out rows join the training late, unless they must calibrate the class weights.
         """
         settings, task, n_rows = self.settings, self.task, len(data.labels)
-        masks = [task.held_out(data, kind.n_members, self.trial_folds) for kind in chosen]
+        masks = [task.held_out(data, kind.n_members) for kind in chosen]
         index = np.flatnonzero(np.all([mask.any(0) for mask in masks], axis=0))
         networks, logits = [], np.zeros((len(index), max(2, self.n_outputs)))
-        for (kind, start), mask in zip(chosen.items(), masks, strict=True):
+        for kind, mask in zip(chosen, masks, strict=True):
             plan = defaults.prior_network(settings, kind, n_rows)
             members = Members(self, kind, plan, data, mask, start)
             with settings.progress("prior", plan.epochs) as advance:
@@ -138,8 +138,6 @@ class LearnedPrior(Prior):
 
 class ChosenPrior(LearnedPrior):
     """An average of the networks that do best on held-out prior rows. The last layer is drawn."""
-
-    trial_folds = defaults.N_TRIAL_FOLDS
 
     def sizes(self, n_inputs: int) -> list[int]:
         return [n_inputs, kinds.first_width(100, n_inputs), self.n_outputs]

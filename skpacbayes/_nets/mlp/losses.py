@@ -57,8 +57,7 @@ class ClassLoss(Loss):
         error = outputs.sigmoid_() if outputs.shape[-1] == 1 else outputs.mT.softmax(-2).mT
         error.sub_(targets)
         if outlier_discount:  # the largest entry of the error is 1 - p
-            largest = error.abs() if error.shape[-1] == 1 else error.abs().amax(-1, keepdim=True)
-            error.mul_(torch.rsub(largest, 1).pow_(outlier_discount))
+            error.mul_(error.abs().amax(-1, keepdim=True).neg_().add_(1).pow_(outlier_discount))
         return error
 
     def error_chances(self, mean: Tensor, sd: Tensor, labels: Tensor, noise: Noise) -> Tensor:

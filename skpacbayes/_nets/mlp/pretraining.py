@@ -140,7 +140,6 @@ class Pretrainer:
     def weights(self) -> list[np.ndarray]:
         return [to_array(matrix) for matrix in self._matrices(self._flat)]
 
-    @torch.inference_mode()
     def train(
         self,
         rows: Rows,

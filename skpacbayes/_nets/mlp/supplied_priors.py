@@ -153,4 +153,4 @@ class FineTunedPrior(_UsersNetwork, LearnedPrior):
     def _networks(self, data: Labelled, gains: np.ndarray) -> Trained:
         start = self._weights(len(gains))
         start[0][:-1] /= gains
-        return self._train({kinds.fine_tuning(self.hidden_sizes): start}, data)
+        return self._train([kinds.fine_tuning(self.hidden_sizes)], data, start)

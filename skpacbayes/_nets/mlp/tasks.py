@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -89,11 +88,8 @@ class Task(ABC):
         """Return a class index for each row, by which to judge what a column explains alone."""
 
     @abstractmethod
-    def held_out(self, data: Labelled, n_members: int, trial_folds: int) -> np.ndarray:
-        """Return the (members, rows) mask of the rows that join a prior's training late.
-
-        The first member's lie within the first of `trial_folds`, so its trial has not seen them.
-        """
+    def held_out(self, data: Labelled, n_members: int) -> np.ndarray:
+        """Return the (members, rows) mask of the rows that join a prior's training late."""
 
     @abstractmethod
     def soft_risk(self, data: Labelled, index: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -158,9 +154,8 @@ class Classification(Task):
     def groups(self, labels: np.ndarray) -> np.ndarray:
         return labels
 
-    def held_out(self, data: Labelled, n_members: int, trial_folds: int) -> np.ndarray:
-        n_folds = defaults.n_validation_folds(len(data.labels))
-        fold = data.folds(math.ceil(n_folds / trial_folds) * trial_folds, 1)
+    def held_out(self, data: Labelled, n_members: int) -> np.ndarray:
+        fold = data.folds(defaults.n_validation_folds(len(data.labels)), 1)
         return np.tile(fold, (n_members, 1))
 
     def soft_risk(self, data: Labelled, index: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -247,7 +242,7 @@ class Regression(Task):
         edges = np.quantile(labels, np.arange(1, _N_FOCUS_GROUPS) / _N_FOCUS_GROUPS)
         return np.searchsorted(edges, labels)
 
-    def held_out(self, data: Labelled, n_members: int, trial_folds: int) -> np.ndarray:
+    def held_out(self, data: Labelled, n_members: int) -> np.ndarray:
         """Each member has a fold of its own, as the errors' size is learned from those rows."""
         return data.folds(max(n_members, 4), n_members)
 
