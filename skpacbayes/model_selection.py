@@ -259,7 +259,8 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, y : the rows that were passed to `fit`, in any order, or in their own if rounded
+        X, y : the rows that were passed to `fit`, in any order
+            Rounded rows must keep their order, and are refused if y is sorted or nearly constant.
         delta : float, default=0.05
         subjects : array-like of shape (n_samples,), optional
             Those that were passed to `fit`. They are needed only if the rows' order has changed.

@@ -47,9 +47,10 @@ _ANOTHER_MODEL = (
     "the search again, and use its model as it is."
 )
 _OTHER_ROWS = (
-    "These are not the rows, labels and subjects that fit saw. Rows in another order must not be "
-    "rounded, and need their subjects= again. If fit had no subjects, fit again with them. For "
-    "rows that fit never saw, call skpacbayes.certify(model, X, y, holdout=True)."
+    "These are not the rows, labels and subjects that fit saw. Rows must not be rounded if their "
+    "order has changed, or if their labels are sorted or nearly all alike. Rows in another order "
+    "need their subjects= again. If fit had no subjects, fit again with them. For rows that fit "
+    "never saw, call skpacbayes.certify(model, X, y, holdout=True)."
 )
 _KNOWN_BEFOREHAND = (
     "The estimator, its grid, the risk, and the columns and their types were fixed without these "
@@ -62,7 +63,7 @@ class KeptSplit(NamedTuple):
 
     risk: Risk
     model: str  # its digest
-    fingerprints: tuple[str, str]  # see `Units.fingerprints`
+    fingerprints: tuple[str, str | None]  # see `Units.fingerprints`
     held_out: np.ndarray  # for each unit
     held_out_rows: np.ndarray  # in the order of `fit`
     owners: np.ndarray | None  # likewise: which rows belong to one subject
@@ -148,7 +149,10 @@ class SplitRows(BoundRows):
         faults += [] if digest(model) == kept.model else [_ANOTHER_MODEL]
         units = Units.of(rows, values, sample.subjects)
         found = units.fingerprints(values, answer.values)
-        by_hash, by_place = map(same_predictions, kept.fingerprints, found)
+        by_hash, by_place = (
+            own is not None and other is not None and same_predictions(own, other)
+            for own, other in zip(kept.fingerprints, found, strict=True)
+        )
         if not (by_hash or by_place or faults):  # a fault may change every prediction
             raise NotTrainingSetError(_OTHER_ROWS)
         held_out = kept.held_out[units.of_rows] if by_hash else kept.held_out_rows

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._checks.diagnostics import is_irregular
 from .._checks.summaries import sequence_digest
 from .._data.cells import is_from
 from .._data.containers import as_array, on_copy, take_rows
@@ -54,17 +55,20 @@ class Units(NamedTuple):
         """Say which rows belong together, and nothing of their hashes."""
         return np.unique(self.of_rows, return_index=True)[1][self.of_rows].astype(np.uint64)
 
-    def fingerprints(self, y: np.ndarray, said: Any) -> tuple[str, str]:
+    def fingerprints(self, y: np.ndarray, said: Any) -> tuple[str, str | None]:
         """Sum up the labels, units and predictions, in the order of the hashes and as they came.
 
-        If either is as it was in `fit`, then so is each held-out loss, whatever rows tie.
+        If either is as it was in `fit`, then so is each held-out loss, whatever rows tie. The
+        second owes nothing to X, so it is left out where the labels could be searched for.
         """
         places, said = np.arange(len(y))[:, None], as_array(said)
-        words = combine(row_hashes(y[:, None], np.float32), self.first_rows)
-        return (
-            f"{self.digest};{predictions_fingerprint(places, said[self.order])}",
-            f"{sequence_digest(words)};{predictions_fingerprint(places, said)}",
-        )
+        by_hash = f"{self.digest};{predictions_fingerprint(places, said[self.order])}"
+        labels = row_hashes(y[:, None], np.float32)
+        if not is_irregular(np.unique(labels, return_inverse=True)[1]):
+            return by_hash, None
+        words = combine(labels, self.first_rows)
+        keys = np.column_stack([places, words])  # which hide where a rare prediction stands
+        return by_hash, f"{sequence_digest(words)};{predictions_fingerprint(keys, said)}"
 
 
 def read_sample(y: Any, n_rows: int, is_classifier: bool) -> tuple[np.ndarray, Sample]:

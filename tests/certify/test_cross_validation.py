@@ -26,6 +26,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import skpacbayes
 from skpacbayes import Certificate, Monitor, NotRigorousWarning, bounds, certify, matches, risks
+from skpacbayes._certify.split_search import Units
 from skpacbayes.model_selection import NoSplit, PACBayesCV, bound_scorer
 
 from ..helpers import quick
@@ -150,6 +151,22 @@ def test_rounded_rows_are_known_in_their_own_order(fitted):
     assert terms(fitted.certify(X.round(6), Y)) == terms(fitted.certify(X, Y))
     with pytest.raises(ValueError, match="must not be rounded"):
         fitted.certify(X.round(6)[SHUFFLE], Y[SHUFFLE])
+
+
+@pytest.mark.parametrize("y", [np.isin(np.arange(300), [7, 51, 200]) * 1, np.sort(Y)])
+def test_labels_that_could_be_guessed_leave_no_digest_by_position(y):
+    model = search(LogisticRegression()).fit(X, y)
+    assert model._kept.fingerprints[1] is None
+    assert model.certify(X[SHUFFLE], y[SHUFFLE]).bound == model.certify(X, y).bound
+    for rows in (X.round(6), X_FRESH):
+        with pytest.raises(ValueError, match="sorted or nearly all alike"):
+            model.certify(rows, y)
+
+
+def test_rare_predictions_cannot_be_searched_for_without_the_labels():
+    said = np.isin(np.arange(300), [7, 51])
+    own, guessed = (Units.of(X, y, None).fingerprints(y, said)[1].split(";") for y in (Y, Y_FRESH))
+    assert set(own).isdisjoint(guessed)
 
 
 def test_a_split_gets_no_trace_of_the_other_rows():
