@@ -34,7 +34,7 @@ from ._data.containers import on_copy
 from ._data.estimators import nesting
 from ._data.fingerprints import digest
 from ._data.labels import coarse_labels
-from ._data.settings import draw_seed, record_settings
+from ._data.settings import draw_seed, record_settings, seed_in_place
 from ._data.sklearn_private import HasMethods, Interval, count_rows
 from ._data.table import Table
 from ._proof.budget import check_delta
@@ -332,9 +332,7 @@ def _candidate(estimator: Any, params: dict[str, Any], seed: int) -> Any:
             "A frozen model cannot be fitted on each split. Certify it on rows that it never saw, "
             "with skpacbayes.certify(model, X, y, holdout=True)."
         )
-    unset = (name for name, value in model.get_params().items() if value is None)
-    seeds = {name: seed for name in unset if name.split("__")[-1] == "random_state"}
-    model.set_params(**seeds)
+    seed_in_place(model, seed)
     return model
 
 

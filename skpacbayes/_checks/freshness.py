@@ -15,7 +15,7 @@ from .._data.cells import Cells
 from .._data.containers import is_dataset, on_copy
 from .._data.estimators import parts
 from .._data.fingerprints import row_hashes
-from .._data.labels import coarse_labels, encode_labels, read_labels
+from .._data.labels import classes_of, coarse_labels, encode_labels, read_labels
 from .._data.rows import Matrix, mix
 from .._data.sklearn_private import count_rows
 from .._data.table import Table
@@ -61,7 +61,7 @@ def check_fresh(estimator: Any, X: Any, y: Any, subjects: np.ndarray | None = No
 
 def _truth(estimator: Any, y: np.ndarray) -> np.ndarray:
     """Return each row's position among the classes or, unless there are just two, its number."""
-    if len(classes := np.asarray(getattr(estimator, "classes_", ()))):
+    if (classes := classes_of(estimator)) is not None:
         return encode_labels(y, classes, allow_unseen=True)
     if y.dtype.kind == "f":
         return y.astype(np.float64)

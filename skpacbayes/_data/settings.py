@@ -21,6 +21,13 @@ def draw_seed(random_state: int | np.random.RandomState | None) -> int:
     return secrets.randbits(32) if random_state is None else int(random_state)
 
 
+def seed_in_place(estimator: Any, seed: int) -> None:
+    """Seed each part that has no seed, as it would otherwise draw from NumPy's global generator."""
+    unset = (name for name, value in estimator.get_params().items() if value is None)
+    names = [name for name in unset if name.split("__")[-1] == "random_state"]
+    estimator.set_params(**dict.fromkeys(names, seed % 2**32))
+
+
 def record_settings(classifier: Any, seed: int) -> dict[str, Any]:
     given = classifier.get_params(deep=False) | {"random_state": seed}
     return {

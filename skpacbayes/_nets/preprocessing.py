@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
 from .._checks.steps import StepAudit, acts_row_by_row
 from .._data.containers import on_copy
+from .._data.settings import seed_in_place
 from .._data.table import Table, holds_numbers
 from .fitted.encoding import DenseEncoder, Encoder, PlainEncoder, SparseEncoder
 from .settings import Settings
@@ -39,17 +40,9 @@ class Encoding(NamedTuple):
     learns: bool = False  # so the rows that it was given cannot be bound rows
 
 
-def _seeded_clone(transformer: Any, seed: int) -> Any:
-    """Clone a step and seed it, as it would otherwise draw from NumPy's global generator."""
-    transformer = clone(transformer)
-    for name, value in transformer.get_params().items():
-        if name.split("__")[-1] == "random_state" and value is None:
-            transformer.set_params(**{name: seed % 2**32})
-    return transformer
-
-
 def _fit_transformer(settings: Settings, table: Table, y: np.ndarray) -> Encoding:
-    fitted = _seeded_clone(settings.preprocessor, settings.seeds.preprocessing)
+    fitted = clone(settings.preprocessor)
+    seed_in_place(fitted, settings.seeds.preprocessing)
     on_copy(fitted.fit, table.data, y)
     if not acts_row_by_row(fitted.transform, table.data, table.n_rows):
         raise ValueError(
