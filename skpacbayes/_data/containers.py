@@ -158,6 +158,8 @@ def declared(values: Any) -> Declared | None:
 
 def take_rows(X: Any, index: np.ndarray | slice) -> Any:
     """Return the given rows in the caller's own kind of container."""
+    if type(X) is np.ndarray:  # scikit-learn takes longer to tell that than to copy the rows
+        return X[index]
     X = X.detach() if is_from("torch", X, "Tensor") else X
     if sparse.issparse(X):
         return X.tocsr()[index]

@@ -25,7 +25,7 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     if name != "y" and (not labels.ndim or labels.shape[1:] not in ((), (1,))):
         raise ValueError(f"{name} needs one value for each row, and has the shape {labels.shape}.")
     # Many models predict a column, which is no fault of the user's.
-    labels = column_or_1d(labels, warn=name == "y")
+    labels = labels.ravel() if labels.ndim == 1 else column_or_1d(labels, warn=name == "y")
     if len(labels) != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} rows, {len(labels)} labels."
