@@ -330,7 +330,7 @@ class MonitoredRisk:
         # Only a model's own classes are all that it can give, and plain predictions show no model.
         record = self.certificate
         is_plain = record.predictions_fingerprint and not record.model_fingerprint
-        is_complete = record.classes or not (is_plain or self.definition.get("found_labels"))
+        is_complete = not (is_plain or self.definition.get("found_labels"))
         spellings = set(map(folded, listed))
         for label in strange if listed else ():
             if is_complete or (folded(label) in spellings and said[label] > n_odd):

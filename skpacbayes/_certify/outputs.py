@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.alerts import warn
 from .._data.cells import as_number, factorize
-from .._data.containers import as_array, column_names, declared
+from .._data.containers import as_array, column_names, grades
 from .._data.labels import (
     as_floats,
     encode_labels,
@@ -78,15 +78,25 @@ def _read_list(labels: Any) -> list[Any]:
     return listed
 
 
+def are_scores(values: np.ndarray) -> bool:
+    """Tell whether too many values are fractions for those to be odd answers among labels."""
+    return values.dtype.kind == "f" and bool(np.mean(values % 1 != 0) > ODD_SHARE)
+
+
 def _count_labels(labels: np.ndarray, name: str) -> dict[Any, int]:
-    fractions = labels[labels % 1 != 0] if labels.dtype.kind == "f" else labels[:0]
-    if len(fractions) > ODD_SHARE * len(labels):
+    if are_scores(labels):
+        fraction = labels[labels % 1 != 0][0]
         raise ValueError(
-            f"{name} holds numbers such as {fractions[0]:.6g}, which are no class labels. Pass "
+            f"{name} holds numbers such as {fraction:.6g}, which are no class labels. Pass "
             "scores as y_score, or cut them at a threshold. For a regressor, name a risk such as "
             "risks.ErrorQuantile(). For a score of each item, call certify_mean."
         )
     distinct, codes = factorize(labels)
+    try:
+        sorted(distinct[:2])
+    except TypeError:
+        kind = type(distinct[0]).__name__
+        raise ValueError(f"{name} holds {kind} objects. Pass strings or numbers.") from None
     return dict(zip(map(_whole, distinct), np.bincount(codes).tolist(), strict=True))
 
 
@@ -103,9 +113,13 @@ def _check_unknown(
     are_mistakes: bool,
 ) -> None:
     """Refuse predictions that are coded or spelled in another way, and name a few odd ones."""
+
+    def most_odd(label: Any) -> float:
+        return max(1, ODD_SHARE * said.get(label, 0))
+
     (other, name), spellings = names, {folded(label): label for label in true}
     twins = ((one, spellings[folded(one)]) for one in unknown if folded(one) in spellings)
-    misspelt = next(((one, to) for one, to in twins if said[one] > said.get(to, 1)), None)
+    misspelt = next(((one, to) for one, to in twins if said[one] > most_odd(to)), None)
     none_is_true = len(unknown) == len(said)
     # A model that fails every item of a log has one answer, which may never be the true one.
     is_recoded = are_mistakes and none_is_true and len(said) > 1
@@ -150,12 +164,6 @@ def read_scores(given: Any, n_rows: int, name: str) -> np.ndarray:
     if n_missing := int((~np.isfinite(scores)).sum()):
         raise ValueError(f"{name} has {n_missing:,} scores that are missing (NaN) or infinite.")
     return scores
-
-
-def grades(given: Any) -> list[Any] | None:
-    """Return the values of an ordered categorical, from the lowest to the highest."""
-    found = declared(given)
-    return found.values.tolist() if found and found.is_ordered else None
 
 
 def read_ranking(given: Any, n_rows: int, name: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.containers import as_array, column_names, is_bfloat16
+from .._data.containers import as_array, column_names, grades, is_bfloat16
 from .._data.fingerprints import data_fingerprint
 from .._data.labels import read_labels, read_numbers
 from .._data.sklearn_private import count_rows
@@ -25,9 +25,9 @@ from ..risks import ByGroup, RiskLike
 from .holdout import FRESH, ROW_WISE
 from .operating_points import positive_label, read_target
 from .outputs import (
+    are_scores,
     column_order,
     found_sample,
-    grades,
     predicted,
     read_ranking,
     read_scores,
@@ -271,9 +271,11 @@ def certify_threshold(
     trade_off = TradeOff.of(kind, label, Scores(values, accepted, rejected), Scale(), claim)
     threshold, limits = trade_off.choose(target)
     proof = trade_off.proof(threshold)
+    scale = ""
     if order := grades(y_score):
         threshold = order[math.ceil(max(0, threshold))]
-    text = f"the rule that says {label!r} where the score is at least {threshold!r}"
+        scale = f", in the order {some_of(order)}"
+    text = f"the rule that says {label!r} where the score is at least {threshold!r}{scale}"
     certificate = issue(
         trade_off.claim,
         {Output.PREDICTIONS: Candidate(text, proof)},
@@ -369,10 +371,11 @@ def _check_column_name(given: Named, label: Any, sample: Sample) -> None:
 def _check_baseline(
     output: Output, name: str, theirs: np.ndarray, own: np.ndarray, sample: Sample
 ) -> None:
-    if name == "baseline" and np.isin(theirs, sample.listed or sample.truth).all():
+    may_be_labels = name == "baseline" and theirs.ndim == 1 and not are_scores(theirs)
+    if may_be_labels and np.isin(theirs, sample.listed or sample.truth).mean() > 0.5:
         raise ValueError(
-            "baseline holds predicted labels, and this risk needs its scores. Pass those as "
-            "baseline_score."
+            "baseline seems to hold predicted labels, and this risk needs its scores. Pass those "
+            "as baseline_score."
         )
     if output is Output.PROBABILITIES and theirs.shape != own.shape:
         raise ValueError(f"{name} needs the same columns as y_score, not {theirs.shape}.")

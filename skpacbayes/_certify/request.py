@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._data.alerts import warn
-from .._data.containers import check_indexes, on_copy, one_for_each_row
+from .._data.containers import check_indexes, grades, on_copy, one_for_each_row
 from .._data.labels import as_floats, check_class_count, warn_of_spellings
 from .._data.subjects import read_subjects
 from .._proof.budget import check_delta
@@ -106,6 +106,7 @@ def joined(sample: Sample, request: Request, X: Any, others: Mapping[str, Any]) 
         weights=_weights(request, X, n),
         max_weight=None if request.max_weight is None else float(request.max_weight),
         groups=groups,
+        grades=grades(others.get("y", others.get("y_true"))),
     )
 
 

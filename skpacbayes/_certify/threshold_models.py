@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from .._data.containers import as_array
+from .._data.estimators import nesting
 from .._proof.error_rates import ABSTAINED
 from .._proof.thresholds import Scale, Scores
 
@@ -59,6 +60,12 @@ class Rule(Scale):
     def outputs(self, X: Any) -> np.ndarray:
         """Return a column of scores for each class."""
         found, n_classes = as_array(getattr(self.scorer, self.method)(X)), len(self.classes)
+        *_, innermost = nesting(self.scorer)
+        is_pairwise = getattr(innermost, "decision_function_shape", None) == "ovo"
+        if is_pairwise and n_classes > 2 and not self.has_probabilities:
+            raise ValueError(
+                "This model's scores are for pairs of classes. Set decision_function_shape='ovr'."
+            )
         if found.ndim == 1 and self._has_one_column:
             found = np.column_stack([-found, found])
         if found.shape[1:] != (n_classes,):

@@ -183,7 +183,7 @@ def _seconds(times: np.ndarray) -> np.ndarray:
 
 def _bad_cell(value: Any, name: str) -> TypeError:
     return TypeError(
-        f"X's {name} holds a {type(value).__name__}; each cell of the argument must be a string, "
+        f"There is a {type(value).__name__} in {name}; each cell of the argument must be a string, "
         "a number, a date or missing."
     )
 

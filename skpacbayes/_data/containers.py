@@ -156,6 +156,12 @@ def declared(values: Any) -> Declared | None:
     return Declared(as_array(sys.modules["pyarrow"].concat_arrays(listed).unique()), is_ordered)
 
 
+def grades(values: Any) -> list[Any] | None:
+    """Return the values of an ordered categorical, from the lowest to the highest."""
+    found = declared(values)
+    return found.values.tolist() if found and found.is_ordered else None
+
+
 def take_rows(X: Any, index: np.ndarray | slice) -> Any:
     """Return the given rows in the caller's own kind of container."""
     if type(X) is np.ndarray:  # scikit-learn takes longer to tell that than to copy the rows

@@ -70,7 +70,7 @@ def targets_of(risks: Sequence[Risk], sample: Sample) -> list[Target]:
     if len({target.risk.statement(sample).name for target in targets}) < len(targets):
         raise ValueError(
             "Each risk may be asked for once only. Tell similar ones apart by name=, and gaps by "
-            "the names of their columns."
+            "their columns: pass each one's groups as a column of X, or as a named Series."
         )
     return targets
 
@@ -310,6 +310,8 @@ def _check_own_risk(risk: Risk, proof: Proof) -> None:
             f"{name}'s Statement has the range {stated}, and its Mean {ends}. Give both the same, "
             "from a lower to a higher finite number."
         )
+    if risk.is_share and ends != (0, 1):
+        raise ValueError(f"{name} has the range {ends}, so it is no share. Set is_share = False.")
     for half in filter(len, (np.arange(0, n, 2), np.arange(1, n, 2))):
         try:
             own_ends, own = losses(half)

@@ -191,6 +191,8 @@ class PredictionError(LabelRisk):
                 f"A prevalence needs two classes, and there are {some_of(sample.classes or [])}: "
                 "how the others are mixed would matter too."
             )
+        if self.prevalence is not None:
+            return FalseAlarm(self.label).conditions(sample)
         return class_conditions(sample, by_truth=False) if self.label is None else ()
 
     def statement(self, sample: Sample) -> Statement:
@@ -241,8 +243,8 @@ class ErrorAtPrevalence(Risk):
 
     def _means(self, sample: Sample) -> tuple[Mean, Mean]:
         """Return the shares that get the label, of the other class's rows and of its own."""
-        wrongly = FalseAlarm(self.label).mean(sample)
-        return wrongly, ClassError(self.label).mean(sample).complement()
+        wrongly = PooledFalseAlarm(self.label).mean(sample)
+        return wrongly, PooledClassError(self.label).mean(sample).complement()
 
     def limit(self, proof: Proof, budget: Budget, side: int = UPPER) -> Limit:
         wrongly, rightly = self._means(proof.sample)
@@ -252,7 +254,7 @@ class ErrorAtPrevalence(Risk):
         return right.then(rules.complement)
 
     def observed(self, proof: Proof) -> str:
-        missed, flagged = ClassError(self.label), FalseAlarm(self.label)
+        missed, flagged = PooledClassError(self.label), PooledFalseAlarm(self.label)
         return f"of the class, {missed.observed(proof)}; of the other, {flagged.observed(proof)}"
 
     @classmethod
@@ -297,7 +299,8 @@ class Cost(Risk):
     matrix : array-like or DataFrame of shape (n_classes, n_classes)
         ``matrix[i][j]`` is the cost of predicting class j for a row of class i.
     labels : sequence, optional
-        The order of the classes. By default a pandas DataFrame's own labels, else ``classes_``.
+        The order of the classes. By default it is that of a frame's own labels, and else that of
+        ``classes_``. It is needed if y is an ordered categorical with another order.
     name : str, default="cost"
         Tells several matrices in one call apart.
     """
@@ -316,22 +319,41 @@ class Cost(Risk):
         if matrix.min() == matrix.max():
             raise ValueError("A cost matrix needs at least two different costs.")
 
+    def _axes(self, needed: list[Any], sample: Sample) -> tuple[list[Any], list[Any]]:
+        """Return the classes of the matrix's rows, and those of its columns."""
+        given: Any = self.matrix
+        names = list(getattr(given, "column_names", getattr(given, "columns", ())))
+        by_text = {str(label): label for label in needed}  # polars and Arrow have only such names
+        columns = [by_text.get(str(name), name) for name in names]
+        if self.labels is not None:
+            labels = np.array(self.labels, object).tolist()
+            are_positions = names == list(range(len(names)))
+            if set(columns) == set(labels) and columns != labels and not are_positions:
+                raise ValueError("The cost matrix has labels of its own, so leave labels= out.")
+            return labels, labels
+        if hasattr(given, "loc"):  # a pandas DataFrame, whose rows have names too
+            return [by_text.get(str(name), name) for name in given.index], columns
+        if set(columns) & set(needed):
+            return columns, columns
+        declared = [label for label in sample.grades or needed if label in needed]
+        if len(needed) > sample.n_listed:
+            doubt = "The predictions have labels that are never true"
+        elif declared != [label for label in needed if label in declared]:
+            doubt = f"The true labels are ordered as {some_of(declared)}"
+        else:
+            return needed, needed
+        raise ValueError(
+            f"{doubt}, so the order of {some_of(needed)} in the cost matrix is in doubt. Pass it "
+            "as Cost(matrix, labels=...)."
+        )
+
     def _ordered(self, sample: Sample) -> tuple[list[Any], np.ndarray]:
         """Return the classes, and the matrix with both axes in their order."""
-        given: Any = self.matrix
         needed = sorted(sample.classes or []) if sample.found_classes else sample.listed
-        rows = columns = needed if self.labels is None else np.array(self.labels, object).tolist()
-        if self.labels is None and hasattr(given, "loc"):  # a pandas DataFrame
-            rows, columns = given.index.tolist(), given.columns.tolist()
-        elif self.labels is None and len(needed) > sample.n_listed:
-            raise ValueError(
-                f"The predictions have labels that are never true, so the order of "
-                f"{some_of(needed)} in the cost matrix is in doubt. Pass it as "
-                "Cost(matrix, labels=...)."
-            )
+        rows, columns = self._axes(needed, sample)
         # Plain predictions need not show every class that the matrix has.
         classes = rows if sample.found_classes and set(needed) <= set(rows) else needed
-        matrix = np.asarray(given, dtype=np.float64)
+        matrix = np.asarray(self.matrix, dtype=np.float64)
         is_whole = len(matrix) == len(rows) == len(classes)
         if not (is_whole and set(rows) == set(columns) == set(classes)):
             raise ValueError(
@@ -368,6 +390,19 @@ class Cost(Risk):
         return cls(recorded(record.costs, what), recorded(record.classes, what), record.risk)
 
     @classmethod
+    def fits_arithmetic(cls, record: Record, arithmetic: Mapping[str, Any]) -> bool:
+        labels = set(record._definition.get("labels", ()))
+        has_labels = record.classes is None or labels <= set(record.classes)
+        return has_labels and super().fits_arithmetic(record, arithmetic)
+
+    @classmethod
+    def note(cls, record: Record) -> str:
+        if record.classes is None:
+            return ""
+        order = some_of(record.classes)
+        return f"The cost matrix has the true classes {order} down, and the predicted ones across."
+
+    @classmethod
     def mean_limit(cls, record: Record) -> float:
         costs = np.array(record.costs)  # as format 2 has no range
         return float((record.bound - costs.min()) / np.ptp(costs))
@@ -390,6 +425,17 @@ class FalseAlarm(LabelRisk):
     kind = "false_alarm"
     verb = "flagged"
 
+    def conditions(self, sample: Sample) -> tuple[str, ...]:
+        classes = sample.classes or []
+        odd = [one for one in classes[sample.n_listed :] if one != self.label]
+        if odd and len(classes) > 2 and not sample.has_unlisted_truth:
+            raise ValueError(
+                f"The predictions hold {some_of(odd)}, which would pass for correct rejections of "
+                f"{self.label!r}. To count them as mistakes, give them a wrong label, or certify "
+                "the other class's ClassError. If they are classes, list them in labels=."
+            )
+        return ()
+
     def statement(self, sample: Sample) -> Statement:
         label = spelled(self.label, sample)
         meaning = f"the share of new rows of other classes that the model labels {label!r}"
@@ -404,6 +450,29 @@ class FalseAlarm(LabelRisk):
 
     def counted_rows(self, record: Record) -> tuple[str, str]:
         return "y_true", f"a label other than {self.label!r}"
+
+
+class _Pooled(Risk):
+    """A class's rate among random rows of new subjects, which is what a prevalence mixes.
+
+    A subject then counts by the share of its rows that are of the class, and not just once.
+    """
+
+    def mean(self, sample: Sample) -> Mean:
+        mean = super().mean(sample)
+        if sample.subjects is None:
+            return mean
+        classes = np.unique(sample.truth[mean.rows])
+        rows = np.flatnonzero(np.isin(sample.subjects, sample.subjects[mean.rows]))
+        return Mean(mean.loss, rows, among=lambda truth, _: np.isin(truth, classes))
+
+
+class PooledClassError(_Pooled, ClassError):
+    pass
+
+
+class PooledFalseAlarm(_Pooled, FalseAlarm):
+    pass
 
 
 # The risks of a model that may abstain.

@@ -153,12 +153,17 @@ class MeanError(RegressionRisk):
 
     @classmethod
     def compared_in(cls, record: Record) -> str:
-        return " ".join(["mean", *_error_words(record._definition), "error"])
+        return " ".join(["capped mean", *_error_words(record._definition), "error"])
 
     @classmethod
     def conclusion(cls, record: Record, printed: Printed) -> str:
-        root = f"the root of the capped {cls.compared_in(record)}{cls.scope(record)}"
+        root = f"the root of the {cls.compared_in(record)}{cls.scope(record)}"
         return f"{root} is {printed.root}" if record._definition["squared"] else ""
+
+    @classmethod
+    def note(cls, record: Record) -> str:
+        cap = f"{record._definition['cap']:g}" + "·|y|" * bool(record._definition.get("relative"))
+        return f"In the {cls.compared_in(record)}, no error counts as more than {cap}."
 
     @classmethod
     def units(cls, record: Record) -> Hashable:
@@ -196,7 +201,7 @@ class ErrorQuantile(RegressionRisk):
 
     @property
     def _percent(self) -> str:
-        return f"{100 * self.share:.10g}%"
+        return f"{100 * float(self.share):.10g}%"
 
     def _distances(self, proof: Proof) -> np.ndarray:
         if proof.is_holdout:

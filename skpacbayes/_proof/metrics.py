@@ -11,7 +11,14 @@ import numpy as np
 
 from . import ranking, ranking_bets, rules, strata
 from .budget import HALVES, Budget
-from .error_rates import ClassError, Groups, class_conditions, group_conditions, spelled
+from .error_rates import (
+    ClassError,
+    Groups,
+    PooledClassError,
+    class_conditions,
+    group_conditions,
+    spelled,
+)
 from .proofs import Proof, ratio_difference
 from .record import Record
 from .risk import Output, Printed, Risk, Statement, all_recordable, recordable, tally
@@ -76,6 +83,9 @@ class BalancedError(Risk):
         whole = math.fsum(given.values())
         return {one: float(given[one] / whole) for one in [*sample.listed, *others] if given[one]}
 
+    def _error_of(self, label: Any) -> Risk:
+        return ClassError(label) if self.shares is None else PooledClassError(label)
+
     def conditions(self, sample: Sample) -> tuple[str, ...]:
         return class_conditions(sample) if self.shares is None else ()
 
@@ -95,7 +105,7 @@ class BalancedError(Risk):
         sample, listed = proof.sample, set(proof.sample.listed)
         given = self._shares(sample)
         means = [
-            ClassError(label).mean(sample) if label in listed else Mean(rows=slice(0))
+            self._error_of(label).mean(sample) if label in listed else Mean(rows=slice(0))
             for label in given
         ]
         shares = list(given.values())
@@ -116,7 +126,7 @@ class BalancedError(Risk):
     def observed(self, proof: Proof) -> str:
         shares = self._shares(proof.sample)
         labels = [label for label in proof.sample.listed if label in shares]
-        return _few(labels, lambda one: f"in class {one!r}, {ClassError(one).observed(proof)}")
+        return _few(labels, lambda one: f"in class {one!r}, {self._error_of(one).observed(proof)}")
 
     @classmethod
     def recounted(cls, record: Record, arithmetic: Mapping[str, Any]) -> str | None:
@@ -295,7 +305,7 @@ class RocAuc(Risk):
             raise ValueError(
                 f"RocAuc needs two classes or a pos_label; there are {some_of(sample.listed)}."
             )
-        return 1 if self.pos_label is None else sample.position(self.pos_label)
+        return sample.position(max(sample.listed) if self.pos_label is None else self.pos_label)
 
     def statement(self, sample: Sample) -> Statement:
         label = (sample.classes or [])[self._position(sample)]

@@ -112,14 +112,17 @@ class HoldoutProof(Proof):
 
 @dataclass(frozen=True, eq=False)
 class PairedProof(HoldoutProof):
-    """For a mean minus a baseline's. A row's difference of losses is one bounded term."""
+    """For a mean minus a baseline's. A row's difference of losses is one bounded term.
+
+    The rows that count must be the same for both.
+    """
 
     baseline: Outcomes
     is_binomial = False
 
     def row_losses(self, mean: Mean) -> np.ndarray:
         other = self.baseline.average(mean.counted_loss, self.sample.truth, mean.rows)
-        return (super().row_losses(mean).astype(float) - other + 1) / 2
+        return (super().row_losses(mean).astype(float) - other + self.row_counts(mean)) / 2
 
     def _range(self, mean: Mean) -> tuple[float, float]:
         return mean.low - mean.high, mean.high - mean.low

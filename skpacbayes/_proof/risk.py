@@ -271,6 +271,11 @@ class Risk:
         return f"the {metric}{cls.scope(record)} is {printed.metric}" if metric else ""
 
     @classmethod
+    def note(cls, record: Record) -> str:
+        """Say, in a sentence, what a reader must know that the risk's name does not tell."""
+        return ""
+
+    @classmethod
     def units(cls, record: Record) -> Hashable:
         """Return a key that is equal for risks that can share an axis."""
         return "share" if record._definition["is_share"] else (record.risk.partition("[")[0],)

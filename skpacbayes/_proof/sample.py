@@ -32,6 +32,7 @@ class Sample:
     weights: np.ndarray | None = None  # as shares of `max_weight`
     max_weight: float | None = None
     groups: Mapping[Any, Grouping] = field(default_factory=dict)  # for each risk that has some
+    grades: list[Any] | None = None  # the order that the truth declares, if it does
     scale: float | None = None  # of a regressor's target, known without these rows
 
     @classmethod
@@ -214,7 +215,7 @@ class Mean:
 
 def _shares(function: RowFunction, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Call a function that may be a user's. Every proof needs a value in [0, 1] for each row."""
-    values = np.asarray(function(truth, predicted))
+    values = np.asarray(function(truth.copy(), predicted.copy()))  # as it may work in place
     if values.shape != truth.shape:
         raise ValueError(
             f"A Mean's function must return one value for each of {len(truth):,} rows; it returned "

@@ -326,7 +326,10 @@ def _predictors(certificates: list[Record]) -> tuple[str, ...]:
 
 
 def _notes(certificates: list[Record], joint: bool) -> tuple[str, ...]:
-    first, notes = certificates[0], []
+    first = certificates[0]
+    notes: list[str] = []
+    if first.definition is not None:
+        notes += _distinct(risk_class(one).note(one) for one in certificates)
     if _is_over_splits(first):
         notes.append(_OVER_SPLITS)
     if first.lower_bound is not None:

@@ -144,7 +144,7 @@ def test_series_that_lost_different_rows_or_changed_their_index_type_are_refused
 
 def test_a_baselines_scores_are_not_misread():
     options = {"y_score": MODEL.predict_proba(X)[:, 1], "risk": "roc_auc"}
-    with pytest.raises(ValueError, match="baseline holds predicted labels"):
+    with pytest.raises(ValueError, match="baseline seems to hold predicted labels"):
         certify_predictions(Y, SAID, baseline=OLD.predict(X), **options)
     named = pd.DataFrame(OLD.predict_proba(X), columns=WORDS)
     options["risk"] = RocAuc("yes")

@@ -131,7 +131,9 @@ def test_a_paired_auc_proves_that_finer_scores_are_better():
     fine = rng.normal(size=4000) + y
     coarse = 1.0 * (fine > 0) + (fine > 1)
     found, shuffled = (
-        certify_predictions(y[rows], y_score=fine[rows], baseline=coarse[rows], risk="roc_auc")
+        certify_predictions(
+            y[rows], y_score=fine[rows], baseline_score=coarse[rows], risk="roc_auc"
+        )
         for rows in (slice(None), rng.permutation(4000))
     )
     gain = metrics.roc_auc_score(y, fine) - metrics.roc_auc_score(y, coarse)

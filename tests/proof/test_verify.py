@@ -242,7 +242,7 @@ def test_an_older_certificate_verifies_or_says_what_it_lacks():
 
 
 def test_a_label_that_is_only_predicted_leaves_a_certificate_verifiable():
-    risks, said = ["brier", PredictionError(1, 0.1), "balanced_accuracy"], np.r_[7, SAID[1:]]
+    risks, said = ["brier", PredictionError(1), "balanced_accuracy"], np.r_[7, SAID[1:]]
     with pytest.warns(UserWarning, match="7"):
         joint = certify_predictions(Y, said, y_score=SAID / 2, risk=risks)
     joint.verify()

@@ -205,7 +205,7 @@ def test_the_page_of_plain_predictions_identifies_them():
 def test_a_comparison_names_the_error_that_was_compared():
     options = {"baseline": 0.0 * Y, "subjects": range(1000)}
     text = printed(certify_predictions(SCORES, 3.0 * Y, risk=MeanError(9, squared=True), **options))
-    assert "So in mean squared error, the model is better" in text
+    assert "So in capped mean squared error, the model is better" in text
     assert "for the baseline (each new subject counting once), is at most" in text
 
 
