@@ -16,7 +16,6 @@ from .._data.table import Table
 from .._show.certificate import Certificate, JointCertificate
 from .wrapped_model import Certifiable
 
-_PLAIN_TENSORS_SINCE = 3  # the first format whose fingerprints cover all of a module's tensors
 FINGERPRINT_KEY = "model_fingerprint"  # in a graph's metadata
 _TEXT = "tensor(string)"
 _LEAST_WIDTH = 512  # that a batch allows for, as one-hot codes and layers widen a row
@@ -41,13 +40,14 @@ def matches_model(certificate: Certificate | JointCertificate, model: Any, X: An
     is_ours = isinstance(model, Certifiable) and not hasattr(model, "best_estimator_")
     if can_predict and hasattr(model, "predict") and not is_ours:
         return _predicts(outputs, model.predict, X, model)
-    counts_tensors = certificate.to_dict()["format_version"] >= _PLAIN_TENSORS_SINCE
-    return contents == {digest(model, plain_tensors=counts_tensors)}
+    # A certificate is stored in the oldest format that holds it, so one of format 3 may be new.
+    formats = (4, 3) if certificate.to_dict()["format_version"] >= 3 else (2,)
+    return any(contents == {digest(model, as_in_format=one)} for one in formats)
 
 
 def _predicts(recorded: set[str], predict: Callable[[Any], Any], X: Any, scorer: Any) -> bool:
     try:
-        found = predictions_fingerprint(X, on_copy(predict, X), scorer)
+        found = predictions_fingerprint(X, on_copy(predict, X), scorer, like=min(recorded))
     except Exception:  # of any library; the certified model could read the certified rows
         return False
     return all(same_predictions(one, found) for one in recorded)

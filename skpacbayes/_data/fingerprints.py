@@ -27,6 +27,7 @@ from .table import Table
 
 _N_DIRECTIONS = 8
 _SCORED_ROWS = 256
+_TAMED = "~"  # leads a summary in which no outlier shows
 _TOLERANCE = 1e-4  # of the predictions' spread: above float32's rounding, below any other fit
 
 
@@ -91,19 +92,20 @@ def data_fingerprint(X: Any, labels: np.ndarray) -> str:
     return hashlib.sha256(hashes.astype("<u8").tobytes()).hexdigest()
 
 
-def predictions_fingerprint(X: Any, predictions: Any, model: Any = None) -> str:
+def predictions_fingerprint(X: Any, predictions: Any, model: Any = None, like: str = _TAMED) -> str:
     """Sum up what a model predicts for these rows, whatever their order or container.
 
     Two models may agree on every label, so the scores of `model` for some rows are added. Compare
-    the result with `same_predictions`.
+    the result with `same_predictions`, and pass the one that it is compared with as `like`.
     """
+    tames = _TAMED in like  # which releases before 0.4 did not
     hashes, first = np.unique(mix(row_hashes(X)), return_index=True)
-    summaries = [_summary(hashes, _as_array(predictions)[first])]
+    summaries = [_summary(hashes, _as_array(predictions)[first], tames)]
     for name in ("predict_proba", "decision_function"):
         with suppress(AttributeError, NotImplementedError):
             scores = on_copy(getattr(model, name), take_rows(X, first[:_SCORED_ROWS]))
             scores = np.nan_to_num(_as_array(scores), posinf=0, neginf=0)
-            summaries.append(_summary(hashes[:_SCORED_ROWS], scores))
+            summaries.append(_summary(hashes[:_SCORED_ROWS], scores, tames))
             break
     return ";".join(summaries)
 
@@ -113,7 +115,7 @@ def _as_array(outputs: Any) -> np.ndarray:
     return np.array(values.tolist()) if values.dtype == object else values
 
 
-def _summary(hashes: np.ndarray, outputs: np.ndarray) -> str:
+def _summary(hashes: np.ndarray, outputs: np.ndarray, tames: bool) -> str:
     """Digest labels. Project floats on a few directions, as another batch rounds them otherwise."""
     keys = combine(hashes[:, None], counters(outputs[0].size)).ravel()
     if outputs.dtype.kind != "f":
@@ -122,12 +124,21 @@ def _summary(hashes: np.ndarray, outputs: np.ndarray) -> str:
         words = combine(keys, _words(labels.ravel(), str))
         return hashlib.sha256(words.astype("<u8").tobytes()).hexdigest()
     numbers = outputs.ravel().astype(np.float64)
+    numbers = _without_outliers(numbers) if tames else numbers
     rounding = 16 * float(np.finfo(outputs.dtype).eps) * linalg.norm(numbers, check_finite=False)
     numbers -= (middle := float(np.median(numbers)))
     tolerance = _TOLERANCE * linalg.norm(numbers, check_finite=False) + rounding
     signs = (((keys >> np.uint64(bit)) & np.uint64(1)) * 2.0 - 1 for bit in range(_N_DIRECTIONS))
     sums = [numbers @ sign + middle * sign.sum() for sign in signs]
-    return ",".join(repr(float(number)) for number in (tolerance, *sums))
+    return _TAMED * tames + ",".join(repr(float(number)) for number in (tolerance, *sums))
+
+
+def _without_outliers(numbers: np.ndarray) -> np.ndarray:
+    """Pull far values in, as one that swamps a sum can be read from it. The map has no jump."""
+    n_outer = min(len(numbers) // 4, max(3, len(numbers) // 100))
+    low, high = np.partition(numbers, [n_outer, -1 - n_outer])[[n_outer, -1 - n_outer]]
+    inner, width = numbers.clip(low, high), high - low
+    return inner + width * np.tanh((numbers - inner) / width) if width else inner
 
 
 def same_predictions(recorded: str, found: str) -> bool:
@@ -138,23 +149,24 @@ def same_predictions(recorded: str, found: str) -> bool:
 def _same_summary(recorded: str, found: str) -> bool:
     if "," not in recorded or "," not in found:
         return recorded == found
-    (tolerance, *own), (_, *others) = (map(float, text.split(",")) for text in (recorded, found))
+    texts = (text.removeprefix(_TAMED).split(",") for text in (recorded, found))
+    (tolerance, *own), (_, *others) = (map(float, text) for text in texts)
     return bool(np.allclose(others, own, rtol=0, atol=tolerance))
 
 
-def digest(value: Any, *, plain_tensors: bool = True) -> str:
+def digest(value: Any, *, as_in_format: int = 4) -> str:
     """Digest an object by its contents, so that it keeps its digest when pickled and loaded.
 
-    `plain_tensors` counts the tensors of a module that are neither parameters nor buffers, which
-    earlier releases left out.
+    Format 2 left out a module's tensors that are neither parameters nor buffers. Formats 2 and 3
+    took in the address that a text vectoriser notes, which changes in another process.
     """
     sha = hashlib.sha256()
-    for token in _tokens(value, (), plain_tensors):
+    for token in _tokens(value, (), as_in_format):
         sha.update(len(token).to_bytes(8, "little") + token)
     return sha.hexdigest()
 
 
-def _tokens(value: Any, parents: tuple[int, ...], plain_tensors: bool) -> Iterator[bytes]:
+def _tokens(value: Any, parents: tuple[int, ...], version: int) -> Iterator[bytes]:
     if type(value) in (str, int, float, bool, types.NoneType):  # most are, and need no other test
         yield repr(value).encode()
         return
@@ -170,12 +182,12 @@ def _tokens(value: Any, parents: tuple[int, ...], plain_tensors: bool) -> Iterat
         yield f"{value.dtype.name}{value.shape}".encode()
         yield value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
     elif id(value) not in parents:
-        title, parts = _parts(value)
-        if plain_tensors and is_from("torch.nn", value, "Module"):
+        title, parts = _parts(value, version)
+        if version >= 3 and is_from("torch.nn", value, "Module"):
             parts += _plain_tensors(value)
         yield f"{title}:{len(parts)}".encode()
         for part in parts:
-            yield from _tokens(part, (*parents, id(value)), plain_tensors)
+            yield from _tokens(part, (*parents, id(value)), version)
 
 
 def _is_search(value: Any) -> bool:
@@ -208,7 +220,7 @@ def _stable_state(owner: Any, state: Any) -> Any:
     return state | {key: reloaded[key] for key in written}
 
 
-def _parts(value: Any) -> tuple[str, list[Any]]:
+def _parts(value: Any, version: int) -> tuple[str, list[Any]]:
     """Return a name for the object's kind, and the objects that it consists of."""
     if isinstance(value, np.ndarray):
         names = value.dtype.names
@@ -237,7 +249,8 @@ def _parts(value: Any) -> tuple[str, list[Any]]:
     if isinstance(value, BaseEstimator):
         state = _stable_state(value, value.__getstate__())
         if isinstance(state, dict):
-            state = {key: item for key, item in state.items() if key != "_sklearn_version"}
+            ignored = {"_sklearn_version"} | ({"_stop_words_id"} if version > 3 else set())
+            state = {key: item for key, item in state.items() if key not in ignored}
         return type(value).__name__, [state]
     try:
         recipe = value.__reduce_ex__(4)

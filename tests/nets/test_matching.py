@@ -61,7 +61,7 @@ def test_modules_that_differ_in_a_plain_tensor_do_not_match():
     assert matches(certificate, other)
     other.scale = -other.scale
     assert not matches(certificate, other)
-    earlier = replace(certificate, model_fingerprint=digest(module, plain_tensors=False))
+    earlier = replace(certificate, model_fingerprint=digest(module, as_in_format=2))
     assert not matches(earlier, module)
     assert matches(replace(earlier, definition=None, arithmetic=None), module)  # as in format 2
 
@@ -135,3 +135,12 @@ def test_an_onnx_graph_matches_in_any_form_until_it_is_edited(tmp_path):
     (labels,) = (one for one in proto.graph.initializer if one.string_data == [b"no", b"yes"])
     labels.string_data.reverse()
     assert not matches(certificate, proto, rows, y)
+
+
+def test_a_fingerprint_does_not_tell_an_outlying_prediction():
+    rows = np.random.default_rng(0).normal(size=(400, 2))
+    rich, richer = (np.r_[outlier, rows[1:, 0]] for outlier in (5e3, 9e7))
+    assert predictions_fingerprint(rows, rich) == predictions_fingerprint(rows, richer)
+    earlier = predictions_fingerprint(rows, rich, like="")
+    assert same_predictions(earlier, predictions_fingerprint(rows, rich, like=earlier))
+    assert not same_predictions(earlier, predictions_fingerprint(rows, richer, like=earlier))
