@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from numbers import Integral
@@ -28,9 +29,9 @@ from ._certify.split_search import N_FOLDS, SplitSearch, Units, read_sample
 from ._certify.workflow import certify, certify_training_rows
 from ._certify.wrapped_model import Certifiable, NotTrainingSetError, WrappedModel, Wrapper
 from ._checks import reuse
-from ._checks.diagnostics import find_row_numbers
+from ._checks.diagnostics import warn_of_identifiers
 from ._data.alerts import warn
-from ._data.containers import on_copy
+from ._data.containers import as_array, on_copy
 from ._data.estimators import nesting
 from ._data.fingerprints import digest
 from ._data.labels import coarse_labels
@@ -180,10 +181,13 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
         values, sample = read_sample(y, n_rows, tags.estimator_type == "classifier")
         sample = joined(sample, Request(subjects=subjects), X, {"y": y})
         risk, units = self._checked_risk(sample), Units.of(X, values, sample.subjects)
+        ids = None if subjects is None else as_array(subjects)
         rng = keyed_generator(seed, units.digest, "splits")
         n_fits = min(N_FOLDS, sample.n) * len(grid) + self.n_draws
         with tqdm(total=n_fits, desc="PACBayesCV", unit="fit", disable=not self.verbose) as bar:
-            search = SplitSearch(candidates, X, values, sample, units, risk, rng, self.n_jobs, bar)
+            search = SplitSearch(
+                candidates, X, values, ids, sample, units, risk, rng, self.n_jobs, bar
+            )
             pilots = search.cross_validate()
             draw, model = search.draw(pilots, self.n_draws)
         if search.errors:
@@ -231,17 +235,21 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
 
     def _remember(self, model: Any, X: Any, sample: Sample) -> None:
         """Note what later certificates must know: that no row is fresh, and any row numbers."""
-        findings = _row_numbers(X, sample)
-        for found in findings:
-            warn(found.text)
+        faults: list[str] = []
+        with suppress(TypeError, ValueError):  # if X is no table
+            labels = coarse_labels(sample.truth)
+            faults = warn_of_identifiers(Table(X), labels, sample.subjects is not None)
         memory = reuse.memory_of(reuse.cell_hashes(X), sample.truth, sample.subjects, X)
+        if (rows := reuse.last_input(model, X)) is not X:  # the steps may ignore a column
+            memory += reuse.whole_set_marks(rows)
         reuse.remember(model, memory)
         *_, inner = nesting(model)
+        setattr(inner, reuse.FAULTS, faults + vars(inner).get(reuse.FAULTS, []))
         if isinstance(inner, Certifiable):  # its training rows were picked, so they certify nothing
             inner._callers += (tuple(Wrapper("PACBayesCV", 1, "was chosen by a PACBayesCV")),)
         self._record_callers()
         setattr(self, reuse.MEMORY, memory)
-        setattr(self, reuse.FAULTS, [found.text for found in findings if found.is_violation])
+        setattr(self, reuse.FAULTS, faults)
 
     def certify(
         self,
@@ -334,13 +342,6 @@ def _candidate(estimator: Any, params: dict[str, Any], seed: int) -> Any:
         )
     seed_in_place(model, seed)
     return model
-
-
-def _row_numbers(X: Any, sample: Sample) -> list[Any]:
-    try:
-        return list(find_row_numbers(Table(X), coarse_labels(sample.truth)))
-    except (TypeError, ValueError):  # no table
-        return []
 
 
 class NoSplit(BaseCrossValidator):

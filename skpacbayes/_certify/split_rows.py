@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import FunctionTransformer
 
 from .._checks import reuse
 from .._checks.diagnostics import Finding, conditions, dependence_findings
@@ -193,10 +194,16 @@ def _findings(
 ) -> Iterator[Finding]:
     """`rows` is X behind the Pipeline's steps."""
     yield from (Finding(text, True) for text in vars(wrapped.inner)[reuse.FAULTS])
-    labels = coarse_labels(sample.truth)
-    yield from dependence_findings(wrapped.estimator, plain_rows(rows), labels, sample.subjects)
-    inside = parts([wrapped.steps, wrapped.inner.best_estimator_])
-    supplied = [part for part in inside if isinstance(part, FrozenEstimator)]
+    model, labels = wrapped.inner.best_estimator_, coarse_labels(sample.truth)
+    found = list(dependence_findings(wrapped.estimator, plain_rows(rows), labels, sample.subjects))
+    yield from found
+    # A column that the model's steps drop may be all that tells copies apart. Steps that make
+    # rows coarse raise doubts of honest ones, so only a violation counts there.
+    if not found and (last := reuse.last_input(model, rows)) is not rows:
+        behind = dependence_findings(None, plain_rows(last), labels, sample.subjects)
+        yield from (one for one in behind if one.is_violation)
+    inside = parts([wrapped.steps, model])
+    supplied = [part for part in inside if isinstance(part, FrozenEstimator | FunctionTransformer)]
     yield from reuse.find_reused_rows(supplied, (X, rows), y, sample.truth)
     ids = None if request.subjects is None else sample.subjects
     yield from reuse.find_reused_subjects(supplied, ids, "a frozen part of the model")

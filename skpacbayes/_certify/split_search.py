@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._checks.diagnostics import is_irregular
@@ -19,6 +21,7 @@ from .._data.containers import as_array, on_copy, take_rows
 from .._data.fingerprints import predictions_fingerprint, row_hashes
 from .._data.labels import find_classes, read_labels, read_numbers
 from .._data.rows import combine, mix
+from .._data.sklearn_private import BaseSearchCV
 from .._proof import rules, splits
 from .._proof.budget import Budget
 from .._proof.losses import ErrorQuantile, Tolerance
@@ -27,6 +30,7 @@ from .._proof.risk import Risk
 from .._proof.rules import Limit
 from .._proof.sample import Mean, Outcomes, Sample
 from .outputs import predicted
+from .wrapped_model import Certifiable
 
 N_FOLDS = 5
 _DRAWS_AT_ONCE = 4  # whatever n_jobs is, as each round learns from those before it
@@ -120,6 +124,7 @@ class SplitSearch:
     candidates: Sequence[Any]  # unfitted, and seeded
     X: Any
     y: np.ndarray
+    ids: np.ndarray | None  # of the subjects, as the user gave them
     sample: Sample
     units: Units
     risk: Risk
@@ -199,10 +204,9 @@ class SplitSearch:
         order, classes = self.units.order, self.sample.classes
         wanted = None if classes is None else np.array(classes)[self._wanted]
         masks = ((number, held_out[self.units.of_rows[order]]) for number, held_out in jobs)
+        data = _Data(self.X, self.y, self.ids, classes, wanted)
         for result in Parallel(self.n_jobs, return_as="generator")(
-            delayed(_test)(
-                self.candidates[number], self.X, self.y, order[~mask], order[mask], classes, wanted
-            )
+            delayed(_test)(self.candidates[number], data, order[~mask], order[mask])
             for number, mask in masks
         ):
             self.bar.update()
@@ -216,13 +220,21 @@ class SplitSearch:
             raise self.errors[0]
 
 
-def _test(
-    candidate: Any, X: Any, y: Any, train: Any, held_out: Any, classes: Any, wanted: Any
-) -> Test | Exception:
+class _Data(NamedTuple):
+    X: Any
+    y: np.ndarray
+    ids: np.ndarray | None
+    classes: list[Any] | None
+    wanted: np.ndarray | None
+
+
+def _test(candidate: Any, data: _Data, train: np.ndarray, held_out: np.ndarray) -> Test | Exception:
     """Fit on the training rows alone, and predict the others."""
+    X, y, ids, classes, wanted = data
     try:
         model = clone(candidate)
-        model.fit(_on_their_own(take_rows(X, train)), y[train])
+        subjects = {} if ids is None else _subjects_for(model, ids[train])
+        model.fit(_on_their_own(take_rows(X, train)), y[train], **subjects)
         if not len(held_out):
             return Test(model, held_out, np.empty(0), np.empty(0))
         rows = take_rows(X, held_out)
@@ -231,6 +243,17 @@ def _test(
         return Test(model, held_out, said, clarity)
     except Exception as error:  # of any library
         return error
+
+
+def _subjects_for(model: Any, ids: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the argument that tells our own estimator its subjects, lest it store their IDs."""
+    if isinstance(model, BaseSearchCV):
+        return _subjects_for(model.estimator, ids)
+    if not isinstance(model, Pipeline):
+        return {"subjects": ids} if isinstance(model, Certifiable) else {}
+    name, last = model.steps[-1]
+    prefix = "" if get_config()["enable_metadata_routing"] else f"{name}__"
+    return {prefix + key: value for key, value in _subjects_for(last, ids).items()}
 
 
 def _on_their_own(rows: Any) -> Any:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from .._data.sklearn_private import GroupsConsumerMixin
 from .._data.table import Documents, Table
 
 MANY_COPIES = 3
+_FEWEST_IDS, _MOST_ROWS_OF_AN_ID = 50, 10
 _ALARM_NATS = 16.0  # chance gives a log likelihood ratio this high less than once in a million
 _PASS_SUBJECTS = "If a person or device has several rows, pass subjects= to fit and certify."
 
@@ -228,6 +230,15 @@ def find_runs(rows: Matrix, labels: np.ndarray) -> Iterator[Finding]:
         )
 
 
+def warn_of_identifiers(table: Table, labels: np.ndarray, has_subjects: bool) -> list[str]:
+    """Warn of columns that name rows or subjects. Return the faults that no sample can mend."""
+    findings = list(find_row_numbers(table, labels))
+    findings += [] if has_subjects else find_undeclared_subjects(table)
+    for found in findings:
+        warn(found.text)
+    return [found.text for found in findings if found.is_violation]
+
+
 def find_row_numbers(table: Table, labels: np.ndarray) -> Iterator[Finding]:
     """Look for a column of evenly spaced values that never repeat, scaled or not.
 
@@ -238,15 +249,16 @@ def find_row_numbers(table: Table, labels: np.ndarray) -> Iterator[Finding]:
     if table.is_sparse or isinstance(table, Documents) or n < 33:
         return
     head = table.take(slice(0, int(20 * n**0.5)))
-    for column in range(table.n_columns):
-        if not _range_in_gaps(head.column(column)) < 10 * n:
+    heads = dict(_columns(head))
+    for column, first_values in heads.items():
+        if not _range_in_gaps(first_values) < 10 * n:
             continue
         values = table.column(column)
         if not (
             isinstance(values, np.ndarray) and are_too_distinct(n, n, _range_in_gaps(values) + 1)
         ):
             continue
-        others = (head.column(other) for other in range(table.n_columns) if other != column)
+        others = (cells for other, cells in heads.items() if other != column)
         if all(len(Cells.of(cells).values) == 1 for cells in others):
             return  # it is all that there is to learn from, so it is meant
         ordered, chance = labels[np.argsort(values)], np.square(np.bincount(labels) / n).sum()
@@ -259,6 +271,37 @@ def find_row_numbers(table: Table, labels: np.ndarray) -> Iterator[Finding]:
                 "numbered otherwise: drop the column, or read the file with index_col=0.",
                 bool(tells_label),
             )
+
+
+def find_undeclared_subjects(table: Table) -> Iterator[Finding]:
+    """Look for a column of text that may name subjects.
+
+    Honest categories, such as towns, can look the same, so it is only ever a doubt.
+    """
+    if table.is_sparse or table.is_numeric_array or isinstance(table, Documents):
+        return
+    for column, cells in _columns(table):
+        if isinstance(cells, Cells) and looks_like_subjects(cells):
+            yield Finding(
+                f"X's {table.name(column)} looks like an ID: it has {len(cells.values):,} values "
+                f"in {table.n_rows:,} rows. {_PASS_SUBJECTS}",
+                is_violation=False,
+            )
+
+
+def looks_like_subjects(cells: Cells) -> bool:
+    """Tell whether most rows share their value with just a few others."""
+    counts = np.bincount(cells.codes)[[value is not None for value in cells.values]]
+    repeated = counts[counts > 1]
+    has_few_each = len(cells.codes) / 2 < repeated.sum() <= _MOST_ROWS_OF_AN_ID * len(repeated)
+    return len(repeated) > _FEWEST_IDS and bool(has_few_each)
+
+
+def _columns(table: Table) -> Iterator[tuple[int, np.ndarray | Cells]]:
+    """Yield each column that can be read. Another library's step may take any object."""
+    for column in range(table.n_columns):
+        with suppress(TypeError):
+            yield column, table.column(column)
 
 
 def _range_in_gaps(values: Any) -> float:

@@ -152,6 +152,20 @@ def record_whole_set(export: Any, X: Any, fingerprint: str) -> None:
             remember(export, [{"digest": set_digest(hashes), "steps": []}])
 
 
+def last_input(model: Any, X: Any) -> Any:
+    """Return X as the last step of a model's Pipelines receives it."""
+    pipelines = (part for part in nesting(model) if isinstance(part, Pipeline))
+    steps = [step for one in pipelines for _, step in one.steps[:-1] if hasattr(step, "transform")]
+    return [X, *_behind(steps, X)][-1]
+
+
+def whole_set_marks(X: Any) -> list[Marks]:
+    """Return marks that know these rows as a whole, and say nothing of any one of them."""
+    if not are_mostly_distinct(hashes := cell_hashes(X)):
+        return []
+    return [{"digest": set_digest(hashes), "waves": waves_of(flat_rows(X)), "steps": []}]
+
+
 def are_mostly_distinct(hashes: np.ndarray) -> bool:
     """Only then is it out of the question that a fresh sample holds the same rows."""
     return len(np.unique(hashes)) > len(hashes) / 2
@@ -221,7 +235,7 @@ def share_in(holder: Any, X: Any, y: np.ndarray, truth: np.ndarray) -> float:
         return 1.0
     chains = [marks["steps"] for marks in memory if marks.get("steps")]
     for pipeline in (part for part in parts(holder) if type(part) is Pipeline):
-        if len(pipeline) > 1 and _is_export(pipeline[-1]):
+        if len(pipeline) > 1 and _remembers_its_input(pipeline[-1]):
             chains.append([step for _, step in pipeline.steps[:-1]])
     forms = itertools.chain([X], _by_name(holder, X), *(_behind(steps, X) for steps in chains))
     return max(reused_share(memory, cell_hashes(form), truth, form) for form in forms)
@@ -255,8 +269,9 @@ def _behind(steps: list[Any], X: Any) -> list[Any]:
     return forms
 
 
-def _is_export(network: Any) -> bool:
-    return hasattr(network, "coefs_") and bool(recalled(network))
+def _remembers_its_input(model: Any) -> bool:
+    """Our own estimators do too, but they are asked with what they are really given."""
+    return not hasattr(model, "_reused_share") and bool(recalled(model))
 
 
 def subject_marks(holder: Any) -> list[Marks]:

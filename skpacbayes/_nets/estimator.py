@@ -16,9 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._certify import workflow
 from .._certify.request import Request
 from .._certify.wrapped_model import Certifiable, WrappedModel
-from .._checks.diagnostics import find_row_numbers
+from .._checks.diagnostics import warn_of_identifiers
 from .._checks.reuse import FAULTS, MEMORY, reused_share
-from .._data.alerts import warn
 from .._data.containers import check_indexes
 from .._data.labels import coarse_labels, read_labels, read_numbers
 from .._data.settings import draw_seed, record_settings
@@ -103,11 +102,9 @@ class CertifiedEstimator(Certifiable, BaseEstimator):
             models, scored, attributes = fit_model(learner, table, y, ids)
             model = self._best(models, scored).calibrated(scored.rows, scored.labels)
             model = model if ids is None else model.checked_against(self, ids)
-            findings = list(find_row_numbers(table, coarse_labels(learner.labels)))
-            for found in findings:
-                warn(found.text)
+            faults = warn_of_identifiers(table, coarse_labels(learner.labels), ids is not None)
             # No rows can certify a model that reads its answer from these, not even fresh ones.
-            setattr(self, FAULTS, [found.text for found in findings if found.is_violation])
+            setattr(self, FAULTS, faults)
             for name, value in attributes.items():
                 setattr(self, name, value)
             if is_classifier(self):

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -325,6 +326,69 @@ def test_oversampled_rows_and_a_frozen_model_of_the_same_rows_are_marked(fitted)
         search(FixedThresholdClassifier(FrozenEstimator(fitted.best_estimator_))).fit(X, Y).certify(
             X, Y
         )
+
+
+def picking(columns):
+    return make_pipeline(make_column_transformer(("passthrough", columns)), GaussianNB())
+
+
+def test_copies_that_differ_only_in_an_ignored_column_are_marked():
+    rows, y = np.column_stack([np.tile(X, (3, 1)), np.arange(900) // 300]), np.tile(Y, 3)
+    with pytest.warns(NotRigorousWarning, match="exact copy"):
+        assert not search(picking([0, 1, 2, 3])).fit(rows, y).certify(rows, y).rigorous
+
+
+def test_the_training_set_is_known_before_and_behind_the_steps():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model = search(picking(["a", "b"])).fit(frame, Y)
+    front = make_pipeline(Normalizer(), search()).fit(X, Y)
+    for holder, rows in [
+        (model, frame.drop(columns="d").iloc[SHUFFLE]),
+        (model.best_estimator_[-1], X[SHUFFLE, :2]),
+        (make_pipeline(front[0], front[-1].best_estimator_), X[SHUFFLE]),
+    ]:
+        with pytest.raises(ValueError, match="fresh sample"):
+            certify(holder, rows, Y[SHUFFLE], holdout=True)
+    fresh = pd.DataFrame(X_FRESH, columns=list("abcd"))
+    assert certify(model, fresh, Y_FRESH, holdout=True).rigorous
+
+
+def test_a_function_that_calls_a_model_of_the_same_rows_is_marked(fitted):
+    model = search(make_pipeline(FunctionTransformer(fitted.predict_proba), GaussianNB()))
+    with pytest.warns(NotRigorousWarning, match="these very rows"):
+        assert not model.fit(X, Y).certify(X, Y).rigorous
+
+
+def test_row_numbers_mark_the_kept_model_too_whatever_the_other_columns_hold():
+    frame = pd.DataFrame({"row": np.arange(300), "a": X[:, 0], "tags": [[1]] * 300})
+    with pytest.warns(UserWarning, match="row number"):
+        model = search(picking(["row", "a"])).fit(frame, np.sort(Y))
+    with pytest.warns(NotRigorousWarning, match="row number"):
+        certify(model.best_estimator_, frame.assign(a=X_FRESH[:, 0]), Y_FRESH, holdout=True)
+
+
+@pytest.mark.parametrize("model", [quick(), search(picking(["a"]))])
+def test_a_column_of_undeclared_subjects_draws_a_warning(model):
+    frame = pd.DataFrame({"a": X[:, 0], "patient": [f"P{i}" for i in SHUFFLE // 5]})
+    with pytest.warns(UserWarning, match="looks like an ID.*subjects="):
+        model.fit(frame, Y)
+    model.fit(frame, Y, subjects=frame.patient)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_our_network_within_it_is_told_the_subjects_and_stores_no_id(routing):
+    frame = pd.DataFrame({"a": X[:, 0], "patient": [f"MRN-{i}" for i in SHUFFLE // 10]})
+    model = search(make_pipeline(FunctionTransformer(), quick(prior_fraction=1.0)), n_draws=1)
+    with config_context(enable_metadata_routing=routing):
+        assert b"MRN-" not in pickle.dumps(model.fit(frame, Y, subjects=frame.patient))
+
+
+def test_a_model_of_text_is_still_its_own_in_another_process():
+    texts = [f"{'up' if x > 0 else 'down'} w{i}" for i, x in enumerate(X[:, 0])]
+    model = search(make_pipeline(CountVectorizer(), MultinomialNB())).fit(texts, Y)
+    certificate = model.certify(texts, Y)
+    model.best_estimator_[0]._stop_words_id += 1  # an address
+    assert matches(certificate, model) and model.certify(texts, Y) == certificate
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse, stats
 from sklearn.utils.validation import validate_data
 
+from ..._checks.diagnostics import looks_like_subjects
 from ..._data.alerts import warn
 from ..._data.cells import MAX_CATEGORIES, Cells, as_number, is_from, trimmed
 from ..._data.containers import as_array
@@ -239,7 +240,7 @@ def _likely_mistake(table: Table, column: int, cells: Cells) -> str | None:
             "in pandas.read_csv); if it is an ID, drop it."
         )
     repeated = sorted(count for count in counts.values() if count > 2)[-MAX_CATEGORIES:]
-    if len(values) > 20 and sum(repeated) < table.n_rows / 2:
+    if len(values) > 20 and sum(repeated) < table.n_rows / 2 and not looks_like_subjects(cells):
         return (
             f"looks like an ID or free text: it has {len(values)} distinct values in "
             f"{table.n_rows} rows, such as {values[0]!r}. Only the commonest repeated ones become "
