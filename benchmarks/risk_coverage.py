@@ -57,6 +57,14 @@ def unequal_groups(rng):
     return rows.assign(said=np.where(wrong, 1 - rows.y, rows.said))
 
 
+def severe_subjects(rng):
+    """Most positive rows are missed in the subjects who have many of them."""
+    rows = classified(rng, subjects=True)
+    is_severe = rows.groupby("subject").y.transform("mean") > 0.5
+    is_missed = is_severe & (rows.y == 1) & (rng.random(N_ROWS) < 0.9)
+    return rows.assign(said=np.where(is_missed, 0, rows.said))
+
+
 def scorecard(rng, step=1, **options):
     rows = classified(rng, **options)
     scores = ["score", "rival_score"]
@@ -84,6 +92,7 @@ POPULATIONS = {
     "four classes": partial(classified, n_classes=4),
     "ten classes": partial(classified, n_classes=10),
     "subjects": partial(classified, subjects=True),
+    "severe subjects": severe_subjects,
     "unequal groups": unequal_groups,
     "ten groups": partial(classified, n_groups=10),
     "weights of 1 to 10": weighted,
@@ -166,7 +175,7 @@ def precision_loss(copies, said, sample):
 
 
 def predictive_loss(copies, said, sample):
-    wrongly, rightly = (copies.mean(said == 1, copies.rows.y == label) for label in (0, 1))
+    wrongly, rightly = (copies.mean(said == 1, among=copies.rows.y == label) for label in (0, 1))
     return 1 - PREVALENCE * rightly / (PREVALENCE * rightly + (1 - PREVALENCE) * wrongly)
 
 
@@ -390,7 +399,7 @@ CASES = {
     "macro-f1-two": case("macro F1", "10% error", 300),
     "macro-f1-subjects": case("macro F1", "subjects", 60),
     "predictive-value": case("predictive value", "10% error", 300, "sorted predictions"),
-    "predictive-value-subjects": case("predictive value", "subjects", 60),
+    "predictive-value-subjects": case("predictive value", "severe subjects", 600),
     "f1": case("F1", "10% error", 300),
     "f1-no-errors": case("F1", "almost no errors", 100),
     "f1-rare": case("F1", "rare class", 300),
