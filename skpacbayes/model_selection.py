@@ -244,7 +244,8 @@ class PACBayesCV(Certifiable, MetaEstimatorMixin, BaseEstimator):
             memory += reuse.whole_set_marks(rows)
         reuse.remember(model, memory)
         *_, inner = nesting(model)
-        setattr(inner, reuse.FAULTS, faults + vars(inner).get(reuse.FAULTS, []))
+        if faults:
+            setattr(inner, reuse.FAULTS, faults)
         if isinstance(inner, Certifiable):  # its training rows were picked, so they certify nothing
             inner._callers += (tuple(Wrapper("PACBayesCV", 1, "was chosen by a PACBayesCV")),)
         self._record_callers()
