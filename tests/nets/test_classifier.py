@@ -179,7 +179,8 @@ def test_a_bad_parameter_is_named(params):
         quick(**params).fit(*blobs())
 
 
-def test_verbose(capsys):
+def test_verbose(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")  # a narrow terminal cuts off the figures
     X, y = blobs()
     silent = quick().fit(X, y).certify(X, y)
     assert capsys.readouterr() == ("", "")
