@@ -371,14 +371,19 @@ def _check_column_name(given: Named, label: Any, sample: Sample) -> None:
 def _check_baseline(
     output: Output, name: str, theirs: np.ndarray, own: np.ndarray, sample: Sample
 ) -> None:
-    may_be_labels = name == "baseline" and theirs.ndim == 1 and not are_scores(theirs)
-    if may_be_labels and np.isin(theirs, sample.listed or sample.truth).mean() > 0.5:
+    if name == "baseline" and _may_be_labels(theirs, sample):
         raise ValueError(
             "baseline seems to hold predicted labels, and this risk needs its scores. Pass those "
             "as baseline_score."
         )
     if output is Output.PROBABILITIES and theirs.shape != own.shape:
         raise ValueError(f"{name} needs the same columns as y_score, not {theirs.shape}.")
+
+
+def _may_be_labels(values: np.ndarray, sample: Sample) -> bool:
+    """Tell whether all the values are labels, or most are and the rest may be odd answers."""
+    share = np.isin(values, sample.listed or sample.truth).mean()
+    return bool(share == 1 or (share > 0.5 and not are_scores(values)))
 
 
 def _check_orders(first: Named, second: Named, sample: Sample) -> None:

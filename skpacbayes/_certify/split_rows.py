@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import FunctionTransformer
 
 from .._checks import reuse
-from .._checks.diagnostics import Finding, conditions, dependence_findings
+from .._checks.diagnostics import Finding, conditions, dependence_findings, find_copied_rows
 from .._checks.freshness import plain_rows
 from .._checks.steps import StepAudit, acts_row_by_row
 from .._data.estimators import parts
@@ -199,9 +199,10 @@ def _findings(
     yield from found
     # A column that the model's steps drop may be all that tells copies apart. Steps that make
     # rows coarse raise doubts of honest ones, so only a violation counts there.
-    if not found and (last := reuse.last_input(model, rows)) is not rows:
-        behind = dependence_findings(None, plain_rows(last), labels, sample.subjects)
-        yield from (one for one in behind if one.is_violation)
+    last = rows if any(one.is_violation for one in found) else reuse.last_input(model, rows)
+    if last is not rows and (behind := plain_rows(last)) is not None:
+        copies = find_copied_rows(behind, labels, sample.subjects)
+        yield from (one for one in copies if one.is_violation)
     inside = parts([wrapped.steps, model])
     supplied = [part for part in inside if isinstance(part, FrozenEstimator | FunctionTransformer)]
     yield from reuse.find_reused_rows(supplied, (X, rows), y, sample.truth)

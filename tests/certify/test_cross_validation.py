@@ -338,6 +338,19 @@ def test_copies_that_differ_only_in_an_ignored_column_are_marked():
         assert not search(picking([0, 1, 2, 3])).fit(rows, y).certify(rows, y).rigorous
 
 
+def test_a_mere_doubt_does_not_hide_such_copies():
+    rows, y = np.column_stack([X.repeat(3, 0), X_FRESH[:, :3].ravel() / 1000]), Y.repeat(3)
+    model = search(picking([0, 1, 2, 3])).fit(rows, y)
+    with pytest.warns(match="next row"), pytest.warns(NotRigorousWarning, match="exact copy"):
+        assert not model.certify(rows, y).rigorous
+
+
+def test_another_column_of_ids_draws_a_warning_beside_the_subjects():
+    frame = pd.DataFrame({"a": X[:, 0], "visit": [f"visit {i // 2}" for i in range(300)]})
+    with pytest.warns(UserWarning, match="'visit' looks like an ID"):
+        quick().fit(frame, Y, subjects=np.arange(300) // 6)
+
+
 def test_the_training_set_is_known_before_and_behind_the_steps():
     frame = pd.DataFrame(X, columns=list("abcd"))
     model = search(picking(["a", "b"])).fit(frame, Y)

@@ -86,9 +86,10 @@ def test_a_posterior_weighs_the_subjects_in_the_same_way():
     found.verify()
 
 
-def test_labels_with_odd_answers_are_no_scores():
+@pytest.mark.parametrize("labels", [UNANSWERED, np.eye(2)[SAID]])
+def test_labels_with_odd_answers_or_in_one_hot_form_are_no_scores(labels):
     with pytest.raises(ValueError, match="baseline_score"):
-        certify_predictions(Y, y_score=SCORE, risk="roc_auc", baseline=UNANSWERED)
+        certify_predictions(Y, y_score=SCORE, risk="roc_auc", baseline=labels)
 
 
 @pytest.mark.parametrize("risk", ["specificity", risks.PredictionError(1, 0.02)])

@@ -206,7 +206,7 @@ def warn_of_columns(table: Table, subjects: np.ndarray | None, preprocessor: Any
                     f"X's {table.name(column)} names the subjects. It says nothing about a new "
                     "one, and a preprocessor that encodes it stores their IDs. Drop it from X."
                 )
-        elif is_default and (mistake := _likely_mistake(table, column, cells)):
+        elif is_default and (mistake := _likely_mistake(table, column, cells, subjects)):
             warn(f"X's {table.name(column)} {mistake}")
 
 
@@ -216,7 +216,9 @@ def _names_subjects(cells: Cells, subjects: np.ndarray) -> bool:
     return len(cells.values) == len(firsts) and (cells.codes == cells.codes[firsts][owners]).all()
 
 
-def _likely_mistake(table: Table, column: int, cells: Cells) -> str | None:
+def _likely_mistake(
+    table: Table, column: int, cells: Cells, subjects: np.ndarray | None
+) -> str | None:
     counts = dict(zip(cells.values, np.bincount(cells.codes).tolist(), strict=True))
     values = [value for value in counts if value is not None]
     numbers = [value for value in values if _looks_numeric(value)]
@@ -240,7 +242,8 @@ def _likely_mistake(table: Table, column: int, cells: Cells) -> str | None:
             "in pandas.read_csv); if it is an ID, drop it."
         )
     repeated = sorted(count for count in counts.values() if count > 2)[-MAX_CATEGORIES:]
-    if len(values) > 20 and sum(repeated) < table.n_rows / 2 and not looks_like_subjects(cells):
+    has_own_warning = subjects is None and looks_like_subjects(cells)
+    if len(values) > 20 and sum(repeated) < table.n_rows / 2 and not has_own_warning:
         return (
             f"looks like an ID or free text: it has {len(values)} distinct values in "
             f"{table.n_rows} rows, such as {values[0]!r}. Only the commonest repeated ones become "
