@@ -59,13 +59,14 @@ class Rule(Scale):
 
     def outputs(self, X: Any) -> np.ndarray:
         """Return a column of scores for each class."""
-        found, n_classes = as_array(getattr(self.scorer, self.method)(X)), len(self.classes)
+        n_classes = len(self.classes)
         *_, innermost = nesting(self.scorer)
         is_pairwise = getattr(innermost, "decision_function_shape", None) == "ovo"
         if is_pairwise and n_classes > 2 and not self.has_probabilities:
             raise ValueError(
                 "This model's scores are for pairs of classes. Set decision_function_shape='ovr'."
             )
+        found = as_array(getattr(self.scorer, self.method)(X))
         if found.ndim == 1 and self._has_one_column:
             found = np.column_stack([-found, found])
         if found.shape[1:] != (n_classes,):

@@ -249,8 +249,7 @@ def find_row_numbers(table: Table, labels: np.ndarray) -> Iterator[Finding]:
     if table.is_sparse or isinstance(table, Documents) or n < 33:
         return
     head = table.take(slice(0, int(20 * n**0.5)))
-    heads = dict(_columns(head))
-    for column, first_values in heads.items():
+    for column, first_values in _columns(head):
         if not _range_in_gaps(first_values) < 10 * n:
             continue
         values = table.column(column)
@@ -258,7 +257,7 @@ def find_row_numbers(table: Table, labels: np.ndarray) -> Iterator[Finding]:
             isinstance(values, np.ndarray) and are_too_distinct(n, n, _range_in_gaps(values) + 1)
         ):
             continue
-        others = (cells for other, cells in heads.items() if other != column)
+        others = (cells for other, cells in _columns(head) if other != column)
         if all(len(Cells.of(cells).values) == 1 for cells in others):
             return  # it is all that there is to learn from, so it is meant
         ordered, chance = labels[np.argsort(values)], np.square(np.bincount(labels) / n).sum()

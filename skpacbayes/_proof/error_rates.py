@@ -186,14 +186,14 @@ class PredictionError(LabelRisk):
         return [replace(FoundPredictionError() if is_found else self, label=one) for one in labels]
 
     def conditions(self, sample: Sample) -> tuple[str, ...]:
-        if self.prevalence is not None and sample.n_listed + sample.has_unlisted_truth > 2:
+        if self.prevalence is None:
+            return class_conditions(sample, by_truth=False) if self.label is None else ()
+        if sample.n_listed + sample.has_unlisted_truth > 2:
             raise ValueError(
                 f"A prevalence needs two classes, and there are {some_of(sample.classes or [])}: "
                 "how the others are mixed would matter too."
             )
-        if self.prevalence is not None:
-            return FalseAlarm(self.label).conditions(sample)
-        return class_conditions(sample, by_truth=False) if self.label is None else ()
+        return FalseAlarm(self.label).conditions(sample)
 
     def statement(self, sample: Sample) -> Statement:
         label = spelled(self.label, sample)
@@ -463,7 +463,7 @@ class _Pooled(Risk):
         if sample.subjects is None:
             return mean
         classes = np.unique(sample.truth[mean.rows])
-        rows = np.flatnonzero(np.isin(sample.subjects, sample.subjects[mean.rows]))
+        rows = np.flatnonzero(np.isin(sample._owners, sample._owners[mean.rows]))
         return Mean(mean.loss, rows, among=lambda truth, _: np.isin(truth, classes))
 
 
